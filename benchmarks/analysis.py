@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.commands import FLIPWATCH, best_of, timed
-from flipwatch.core.records import Outcome, Trace, Trial
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Progress
-from flipwatch.core.rule import Scoring
+from flipwatch.core.model.records import Outcome, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress
+from flipwatch.core.model.rule import Scoring
+from flipwatch.core.model.trace import Trace
 from flipwatch.core.store.writer import Writer
 
 RUNS = 100

@@ -13,15 +13,15 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.simulation import SUITES, Experiment, calls, fixed_design, spoiled
-from flipwatch.core.records import Outcome, Stage, Trial
-from flipwatch.core.results import Results
-from flipwatch.core.rule import Rule
-from flipwatch.core.schedule import Slot
+from flipwatch.core.model.records import Outcome, Stage, Trial
+from flipwatch.core.model.results import Results
+from flipwatch.core.model.rule import Rule
+from flipwatch.core.runner.scheduler import Slot
 from flipwatch.core.stats.arrays import Floats
 from flipwatch.core.summary import summarise
+from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.findings import Evidence
 from flipwatch.core.summary.hunted import broken
-from flipwatch.core.summary.view import View
 
 CASES, MARGIN, ALPHA, POWER = 50, 0.05, 0.05, 0.8
 MOST_CAP = 3  # a sequential design may plan up to this many times the fixed design's runs
@@ -61,7 +61,7 @@ def false_winners(kind: str, arms: Arms, repeats: int, **runner: int) -> float:
 
 def left_zero(results: Results) -> bool:
     """Whether the interval of the difference left 0 out at any look. No way of stopping errs more often."""
-    crossings = Evidence(View(results), "pass", 1, ALPHA).crossings
+    crossings = Evidence(Analysis(results), "pass", 1, ALPHA).crossings
     return min(crossings.better, crossings.worse) < inf
 
 
@@ -76,7 +76,7 @@ def adaptively_excluded(kind: str, arms: Arms, repeats: int) -> float:
 
 
 def fixed_winners(kind: str, arms: Arms, repeats: int) -> float:
-    views = (View(fixed_design(arms(kind, seed), 5, seed)) for seed in range(repeats))
+    views = (Analysis(fixed_design(arms(kind, seed), 5, seed)) for seed in range(repeats))
     return fmean(
         Evidence(view, "pass", 1, ALPHA).ruling(inf).finding in ("better", "worse") for view in views
     )

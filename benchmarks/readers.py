@@ -16,10 +16,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from benchmarks.commands import FLIPWATCH, timed
-from flipwatch.core.case_files import read_case_file
 from flipwatch.core.readers import open_results
 from flipwatch.core.readers.archive import Archive
 from flipwatch.core.reports.csv import HEADER
+from flipwatch.core.suite.case_files import read_case_file
 from tests.core.readers import logs
 from tests.core.readers.figures import lines, written
 

@@ -11,9 +11,10 @@ from statistics import median
 
 import numpy as np
 
-from flipwatch.core.records import Outcome, Stage, Step, Trace
+from flipwatch.core.model.records import Outcome, Stage
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress, Results
+from flipwatch.core.model.trace import Step, Trace
 from flipwatch.core.reports import FORMATS, render
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Progress, Results
 from flipwatch.core.summary import summarise
 from flipwatch.tui.app import FlipwatchApp
 from flipwatch.tui.screens.trace import case_screen

@@ -27,8 +27,9 @@ from statistics import median, quantiles
 import numpy as np
 import psutil
 
-from flipwatch.core.records import Outcome, Trace, Trial
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Progress
+from flipwatch.core.model.records import Outcome, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress
+from flipwatch.core.model.trace import Trace
 from flipwatch.core.store.writer import Writer
 from flipwatch.tui.widgets.grid.order import FILTERS, SORTS
 

@@ -8,10 +8,10 @@ from itertools import count
 
 import numpy as np
 
-from flipwatch.core.records import Outcome, Stage, Trial
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Progress, Results
-from flipwatch.core.rule import Rule
-from flipwatch.core.schedule import Scheduler, Slot
+from flipwatch.core.model.records import Outcome, Stage, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress, Results
+from flipwatch.core.model.rule import Rule
+from flipwatch.core.runner.scheduler import Scheduler, Slot
 from flipwatch.core.stats.arrays import Floats
 
 Suite = Callable[[np.random.Generator, int], Floats]

@@ -19,7 +19,7 @@ import psutil
 import flipwatch
 from benchmarks.commands import FLIPWATCH, environment, model_arm, write_suite
 from benchmarks.server import FAULTS, serving
-from flipwatch.core.records import ErrorKind, Outcome
+from flipwatch.core.model.records import ErrorKind, Outcome
 from flipwatch.core.store.experiment import ExperimentFile
 
 CASES = 500

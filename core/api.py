@@ -7,13 +7,13 @@ from contextlib import closing, suppress
 from os import PathLike, fspath
 from typing import Any
 
+from flipwatch.core.model.summary import Summary
+from flipwatch.core.parsing.settings import convert
 from flipwatch.core.readers import ReadOptions, open_results
 from flipwatch.core.runner.events import Ended, Event
 from flipwatch.core.runner.job import Job
 from flipwatch.core.runner.runner import events
-from flipwatch.core.suite.tables import convert
 from flipwatch.core.summary import summarise
-from flipwatch.core.summary.model import Summary
 
 StrPath = str | PathLike[str]
 

@@ -38,3 +38,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if near := near_miss(word, names):
         return f"did you mean {near!r}?"
     return f"expected one of: {', '.join(names)}"
+
+
+class ConfigError(Exception):
+    """A fault in one key of a table. Whoever catches it knows the file and the table."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        self.key, self.cause = key, cause

@@ -9,7 +9,7 @@ import time
 import psutil
 
 import flipwatch
-from flipwatch.core.records import Stage
+from flipwatch.core.model.records import Stage
 from flipwatch.core.store.experiment import ExperimentFile
 
 FLIPWATCH = [sys.executable, "-m", "flipwatch"]

@@ -9,11 +9,11 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from flipwatch.core.errors import FlipwatchError
-from flipwatch.core.results import Source
-from flipwatch.tui.controls import Controls
+from flipwatch.core.model.results import Source
 from flipwatch.tui.follower import Follower, Refreshed, Summarised, Troubled
+from flipwatch.tui.screens.base import BaseScreen
+from flipwatch.tui.screens.controls import Controls
 from flipwatch.tui.screens.main import MainScreen
-from flipwatch.tui.screens.view import View
 from flipwatch.tui.themes import load_themes, remember_theme, stylesheet
 from flipwatch.tui.widgets.pane import OpenArms, OpenCase, OpenTrial
 
@@ -78,7 +78,7 @@ class FlipwatchApp(App[None]):
 
     def on_summarised(self, message: Summarised) -> None:
         for screen in self.screen_stack:
-            if isinstance(screen, View):
+            if isinstance(screen, BaseScreen):
                 screen.show(message.findings)
 
     def on_troubled(self, message: Troubled) -> None:
@@ -112,7 +112,7 @@ class FlipwatchApp(App[None]):
         self.controls.quit()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        if isinstance(screen, View):
+        if isinstance(screen, BaseScreen):
             for title, words, action in screen.commands():
                 yield SystemCommand(title, words, action)
         yield SystemCommand("Theme", "Choose the colours; the choice is remembered", self.action_change_theme)

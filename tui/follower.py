@@ -9,12 +9,13 @@ import numpy as np
 from textual.message import Message
 
 from flipwatch.core.errors import FlipwatchError
-from flipwatch.core.phrases import one_line
-from flipwatch.core.records import Stage, Trace
-from flipwatch.core.results import Source
+from flipwatch.core.model.records import Stage
+from flipwatch.core.model.results import Source
+from flipwatch.core.model.summary import Summary
+from flipwatch.core.model.trace import Trace
 from flipwatch.core.summary import summarise
 from flipwatch.core.summary.harness import control_failure, failed_replays
-from flipwatch.core.summary.model import Summary
+from flipwatch.core.wording import one_line
 from flipwatch.tui.snapshot import MOST_LISTED, Cell, Entry, Findings, Snapshot, take_snapshot
 
 # Each job rests for a multiple of the time that it took, so a large experiment is redrawn less often.

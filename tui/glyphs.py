@@ -1,6 +1,6 @@
 """Each state's theme colour and name, and the marks that only the screen uses."""
 
-from flipwatch.core.records import Outcome
+from flipwatch.core.model.records import Outcome
 
 _STATES = {
     Outcome.PASS: ("$pass", "pass"),

@@ -6,10 +6,10 @@ from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from flipwatch.core.phrases import CONTROL_WARNING, counted, duration, one_line, printable
+from flipwatch.core.wording import CONTROL_WARNING, counted, duration, one_line, printable
 
 if TYPE_CHECKING:
-    from flipwatch.core.results import Source
+    from flipwatch.core.model.results import Source
     from flipwatch.core.runner.events import Event, TrialFinished
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 60.0

@@ -8,12 +8,12 @@ from msgspec import structs
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
-from flipwatch.core.phrases import Scale, one_line
-from flipwatch.core.records import Outcome, Review, Stage
-from flipwatch.core.results import CaseInfo, Design, Progress, Results
+from flipwatch.core.model.records import Interval, Outcome, Review, Stage
+from flipwatch.core.model.results import CaseInfo, Design, Progress, Results
+from flipwatch.core.model.summary import Summary, TrialRef
 from flipwatch.core.stats.arrays import known
-from flipwatch.core.summary.model import Span, Summary, TrialRef
 from flipwatch.core.summary.tally import Tally, cells, count, counted, numbers
+from flipwatch.core.wording import Scale, one_line
 
 MOST_LISTED = 500  # entries in one list; the grid's filters reach the rest
 
@@ -40,8 +40,8 @@ class Catalogue:
 
 class Scores(NamedTuple):
     values: NDArray[np.float64]  # [arm, case, run - 1]; NaN where there is none
-    span: Span  # lowest and highest
-    compliant_span: Span
+    span: Interval  # lowest and highest
+    compliant_span: Interval
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,17 @@ import msgspec
 from msgspec import Struct
 
 from flipwatch.core.arms.base import Arm, Output
-from flipwatch.core.calls.faults import bad_reply
-from flipwatch.core.harness.agent_line import AgentSettings, Upstreams
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.harness.services import Services
-from flipwatch.core.records import Step, Usage
-from flipwatch.core.suite.part import check_url
-from flipwatch.core.suite.templates import render_value
-from flipwatch.core.tables.documents import as_text
-from flipwatch.core.transcript import chat_steps
+from flipwatch.core.model.records import Usage
+from flipwatch.core.model.trace import Step
+from flipwatch.core.model.trial_error import bad_reply
+from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.parsing.templates import render_value
+from flipwatch.core.parsing.transcript import chat_steps
+from flipwatch.core.providers.routing import Upstreams
+from flipwatch.core.runtime.component import check_url
+from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.proxy_endpoint import AgentSettings
+from flipwatch.core.runtime.services import Services
 
 
 class AgentArm(Arm, kw_only=True):
@@ -41,7 +43,7 @@ class AgentArm(Arm, kw_only=True):
 
     async def wait_its_turn(self, context: TrialContext) -> None:
         """Unrecorded, its model calls cannot be counted, so the rate limit is on its trials."""
-        if self.rate_limit and not (self.upstream or context.tape.replaying):
+        if self.rate_limit and not (self.upstream or context.fixtures.replaying):
             throttle = context.services.throttle("", context.arm, self.rate_limit)
             with context.waiting():
                 await throttle.enter()
@@ -57,11 +59,11 @@ class AgentArm(Arm, kw_only=True):
 def prepare_upstream(upstream: str | Upstreams | None, services: Services) -> None:
     if upstream is None:
         return
-    from flipwatch.core.calls.client import load_simulation
+    from flipwatch.core.providers.client import load_simulation
 
     for url in [upstream] if isinstance(upstream, str) else [upstream.openai, upstream.anthropic]:
         check_url("upstream", url)
-        load_simulation("upstream", url, services.suite.folder)
+        load_simulation("upstream", url, services.settings.folder)
 
 
 class _Tokens(Usage, forbid_unknown_fields=True):
@@ -89,14 +91,14 @@ def read_reply(context: TrialContext, fields: dict[str, Any]) -> Output:
         steps = chat_steps(reply.steps) if as_messages else msgspec.convert(reply.steps, list[Step])
     except msgspec.ValidationError as error:
         raise bad_reply(f"the agent's reply is not valid: {error}") from error
-    ledger = context.ledger
-    if reply.usage and not ledger.usage:
-        ledger.charge(
+    call_log = context.call_log
+    if reply.usage and not call_log.usage:
+        call_log.charge(
             (reply.model,), Usage(*msgspec.structs.astuple(reply.usage)), "" if reply.model else None
         )
-    ledger.model = ledger.model or reply.model
+    call_log.model = call_log.model or reply.model
     if reply.cost is not None and math.isfinite(reply.cost):
-        ledger.costs = [reply.cost]
-    artifacts = [str(context.services.suite.folder / path) for path in reply.artifacts]
+        call_log.costs = [reply.cost]
+    artifacts = [str(context.services.settings.folder / path) for path in reply.artifacts]
     scores = {name: None if score is None else float(score) for name, score in reply.scores.items()}
-    return Output(as_text(reply.output), steps or ledger.steps, scores, artifacts)
+    return Output(as_text(reply.output), steps or call_log.steps, scores, artifacts)

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from flipwatch.core.arms.model import Message, ModelArm
-from flipwatch.core.transcript import content_text
+from flipwatch.core.parsing.transcript import content_text
 
 _MAX_TOKENS = 4096  # the API requires a limit
 

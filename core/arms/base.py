@@ -1,14 +1,10 @@
 """What every arm does: turn a case into an output."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct
 
-from flipwatch.core.records import Step
-from flipwatch.core.suite.part import Part, Positive
-
-if TYPE_CHECKING:
-    from flipwatch.core.harness.context import TrialContext
+from flipwatch.core.model.trace import Step
+from flipwatch.core.runtime.component import Component, Positive
+from flipwatch.core.runtime.context import TrialContext
 
 
 class Output(Struct):
@@ -23,11 +19,11 @@ class Output(Struct):
         return sum(step.kind in ("assistant", "tool_call") for step in self.steps)
 
 
-class Arm(Part, kw_only=True):
+class Arm(Component, kw_only=True):
     factors: dict[str, str] = {}
     rate_limit: Positive | None = None  # calls a minute
 
-    async def answer(self, context: "TrialContext") -> Output:
+    async def answer(self, context: TrialContext) -> Output:
         """Raise a TrialError where there is no output to grade."""
         raise NotImplementedError
 

@@ -11,15 +11,15 @@ from msgspec import Meta
 
 from flipwatch.core.arms.agent import AgentArm, read_reply
 from flipwatch.core.arms.base import Output
-from flipwatch.core.calls.faults import bad_reply
-from flipwatch.core.harness.agent_line import AgentLine
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.harness.services import Services
+from flipwatch.core.errors import ConfigError
 from flipwatch.core.limits import MAX_OUTPUT_BYTES, MIB
+from flipwatch.core.model.trial_error import bad_reply
+from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.processes.child import find_program
-from flipwatch.core.processes.pool import decode_reply, source_files
-from flipwatch.core.suite.part import Mistake
-from flipwatch.core.tables.documents import as_text
+from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.pool import decode_reply, source_files
+from flipwatch.core.runtime.proxy import open_endpoint
+from flipwatch.core.runtime.services import Services
 
 
 class CommandArm(AgentArm, tag="command", kw_only=True):
@@ -35,14 +35,14 @@ class CommandArm(AgentArm, tag="command", kw_only=True):
 
     async def prepare(self, services: Services) -> None:
         await super().prepare(services)
-        if not find_program(self.command[0], services.suite.folder, self.env.get("PATH")):
-            raise Mistake("command", f"{self.command[0]!r} was not found, or is not executable")
+        if not find_program(self.command[0], services.settings.folder, self.env.get("PATH")):
+            raise ConfigError("command", f"{self.command[0]!r} was not found, or is not executable")
 
     async def answer(self, context: TrialContext) -> Output:
         await self.wait_its_turn(context)
         reply_file = context.services.scratch / f"{secrets.token_hex(8)}.json"
         context.cleanup.callback(reply_file.unlink, missing_ok=True)
-        async with AgentLine.open(context.services, self.settings) as line, line.serving(context):
+        async with open_endpoint(context.services, self.settings) as line, line.serving(context):
             environment = line.environment | context.environment() | {"FLIPWATCH_REPLY": str(reply_file)}
             child = await context.services.children.start(self.command, environment)
             try:

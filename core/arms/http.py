@@ -13,14 +13,15 @@ from jmespath.exceptions import JMESPathError
 
 from flipwatch.core.arms.agent import read_reply
 from flipwatch.core.arms.base import Arm, Output
-from flipwatch.core.calls.faults import bad_reply
-from flipwatch.core.calls.post import Call, post
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.harness.services import Services
-from flipwatch.core.processes.pool import decode_reply
-from flipwatch.core.suite.part import Mistake, check_jmespath, check_url
-from flipwatch.core.suite.templates import render, render_value
-from flipwatch.core.tables.documents import as_text
+from flipwatch.core.errors import ConfigError
+from flipwatch.core.model.trial_error import bad_reply
+from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.parsing.templates import render, render_value
+from flipwatch.core.runtime.component import check_jmespath, check_url
+from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.pool import decode_reply
+from flipwatch.core.runtime.post import Call, post
+from flipwatch.core.runtime.services import Services
 
 _PICKED = ("output", "steps", "scores", "usage", "model", "cost")
 _VARIABLE = re.compile(r"\{\{\s*env\.(\w+)")
@@ -55,13 +56,14 @@ class HttpArm(Arm, tag="http", kw_only=True):
 
     async def prepare(self, services: Services) -> None:
         for name in self._variables():
-            if not services.replaying and name not in os.environ:
-                raise Mistake("headers", f"the environment variable {name} is not set")
+            if not services.offline and name not in os.environ:
+                raise ConfigError("headers", f"the environment variable {name} is not set")
         for name in _VARIABLE.findall(repr(self.headers) + self.url.partition("?")[2]):
             services.secrets.add(os.environ.get(name, ""))
-        if not services.replaying:
+        if not services.offline:
             check_url(
-                "url", render("url", self.url, self._with_env(services.suite.cases[0].variables), _in_url)
+                "url",
+                render("url", self.url, self._with_env(services.settings.first_case.variables), _in_url),
             )
         for key, expression in self._expressions().items():
             check_jmespath(key, expression)
@@ -85,7 +87,7 @@ class HttpArm(Arm, tag="http", kw_only=True):
         try:
             url = httpx.URL(render("url", self.url, variables, _in_url))
         except httpx.InvalidURL as error:
-            raise Mistake("url", str(error)) from None
+            raise ConfigError("url", str(error)) from None
         headers = {name.lower(): render("headers", value, variables) for name, value in self.headers.items()}
         body = b""
         if isinstance(self.body, str):

@@ -9,15 +9,16 @@ from typing import Any, ClassVar
 import msgspec
 
 from flipwatch.core.arms.base import Arm, Output
-from flipwatch.core.calls.client import is_local, load_simulation
-from flipwatch.core.calls.post import Call, post
-from flipwatch.core.calls.wire import read_answer, sent_messages
-from flipwatch.core.calls.wire.answer import Answer
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.harness.services import Services
-from flipwatch.core.suite.part import Mistake, check_url
-from flipwatch.core.suite.templates import render, render_value
-from flipwatch.core.tables.documents import as_text
+from flipwatch.core.errors import ConfigError
+from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.parsing.templates import render, render_value
+from flipwatch.core.providers.client import is_local, load_simulation
+from flipwatch.core.providers.wire import read_answer, sent_messages
+from flipwatch.core.providers.wire.response import ModelResponse
+from flipwatch.core.runtime.component import check_url
+from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.post import Call, post
+from flipwatch.core.runtime.services import Services
 
 Message = dict[str, Any]
 
@@ -61,17 +62,17 @@ class ModelArm(Arm, kw_only=True):
 
     async def prepare(self, services: Services) -> None:
         check_url("base_url", self.url)
-        load_simulation("base_url", self.url, services.suite.folder)
+        load_simulation("base_url", self.url, services.settings.folder)
         if variable := self.key_variable:
             if not re.fullmatch(r"[A-Za-z_]\w*", variable):
-                raise Mistake(
+                raise ConfigError(
                     "api_key_env", "must be the name of an environment variable, not the key itself"
                 )
             key = os.environ.get(variable, "").strip()
-            if not services.replaying and not key:
-                raise Mistake("api_key_env", f"the environment variable {variable} is not set")
+            if not services.offline and not key:
+                raise ConfigError("api_key_env", f"the environment variable {variable} is not set")
             if not (key.isascii() and key.isprintable()):
-                raise Mistake(
+                raise ConfigError(
                     "api_key_env", f"{variable} holds a line break or another character that no key has"
                 )
 
@@ -82,9 +83,9 @@ class ModelArm(Arm, kw_only=True):
             messages += turn
             text = (await self.ask(context, system, messages)).text
             messages.append({"role": "assistant", "content": text})
-        return Output(text, context.ledger.steps)
+        return Output(text, context.call_log.steps)
 
-    async def ask(self, context: TrialContext, system: str | None, messages: list[Message]) -> Answer:
+    async def ask(self, context: TrialContext, system: str | None, messages: list[Message]) -> ModelResponse:
         path, body = self.request(system, messages)
         variable = self.key_variable
         key = os.environ.get(variable, "").strip() if variable else None
@@ -93,9 +94,9 @@ class ModelArm(Arm, kw_only=True):
             self.url, path, headers, msgspec.json.encode(body), self.model, rate_limit=self.rate_limit
         )
         answer, seconds = await post(context, call, partial(read_answer, path))
-        priced_at = None if context.tape.replaying or is_local(self.url) else self.url
-        ledger = context.ledger
-        ledger.note(ledger.open_call(), sent_messages(path, body), answer, seconds, self.model, priced_at)
+        priced_at = None if context.fixtures.replaying or is_local(self.url) else self.url
+        call_log = context.call_log
+        call_log.note(call_log.open_call(), sent_messages(path, body), answer, seconds, self.model, priced_at)
         return answer
 
     def _opening(self, variables: dict[str, Any]) -> tuple[str | None, list[list[Message]]]:

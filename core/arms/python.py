@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from flipwatch.core.arms.agent import AgentArm, ReplyFields, read_reply
 from flipwatch.core.arms.base import Output
-from flipwatch.core.calls.faults import bad_reply
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.harness.services import Services
-from flipwatch.core.processes.pool import function_in_words, source_files
+from flipwatch.core.model.trial_error import bad_reply
+from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.pool import function_in_words, shared_pool, source_files
+from flipwatch.core.runtime.services import Services
 
 
 class PythonArm(AgentArm, tag="python", kw_only=True):
@@ -22,11 +22,11 @@ class PythonArm(AgentArm, tag="python", kw_only=True):
 
     async def prepare(self, services: Services) -> None:
         await super().prepare(services)
-        await services.pool(self.function, self.python, self.settings).warm(("input", "trial"))
+        await shared_pool(services, self.function, self.python, self.settings).warm(("input", "trial"))
 
     async def answer(self, context: TrialContext) -> Output:
         await self.wait_its_turn(context)
-        pool = context.services.pool(self.function, self.python, self.settings)
+        pool = shared_pool(context.services, self.function, self.python, self.settings)
         value = await pool.call(
             context, {"input": self.input(context.case.variables), "trial": context.info()}
         )

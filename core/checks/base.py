@@ -1,24 +1,21 @@
 """What every check does: grade an output."""
 
-from typing import TYPE_CHECKING
-
 from flipwatch.core.arms.base import Output
-from flipwatch.core.calls.faults import TrialError
-from flipwatch.core.records import CheckResult, ErrorKind, Verdict
-from flipwatch.core.suite.part import Part, Severity
-
-if TYPE_CHECKING:
-    from flipwatch.core.harness.context import TrialContext
+from flipwatch.core.model.records import ErrorKind, Verdict
+from flipwatch.core.model.trace import CheckResult
+from flipwatch.core.model.trial_error import TrialError
+from flipwatch.core.runtime.component import Component, Severity
+from flipwatch.core.runtime.context import TrialContext
 
 VERDICT_WORDS = ("pass", "fail", "unclear", "unsafe", "concern")
 
 
-class Check(Part, kw_only=True):
+class Check(Component, kw_only=True):
     name: str | None = None
     severity: Severity | None = None  # default: the case's
     compliance: bool = False
 
-    async def grade(self, context: "TrialContext", output: Output) -> CheckResult:
+    async def grade(self, context: TrialContext, output: Output) -> CheckResult:
         """Raise a TrialError where the check itself cannot be carried out."""
         raise NotImplementedError
 
@@ -31,14 +28,14 @@ class Check(Part, kw_only=True):
         """What tells it from other checks of its kind."""
         return ""
 
-    def result(self, context: "TrialContext", verdict: Verdict | None, reason: str = "") -> CheckResult:
+    def result(self, context: TrialContext, verdict: Verdict | None, reason: str = "") -> CheckResult:
         severity = self.severity or context.case.severity
         return CheckResult(self.label, verdict, severity, reason, self.kind, self.compliance)
 
-    def passes_if(self, context: "TrialContext", passed: bool, otherwise: str) -> CheckResult:
+    def passes_if(self, context: TrialContext, passed: bool, otherwise: str) -> CheckResult:
         return self.result(context, "pass") if passed else self.result(context, "fail", otherwise)
 
-    def result_of_word(self, context: "TrialContext", word: str, reason: str) -> CheckResult:
+    def result_of_word(self, context: TrialContext, word: str, reason: str) -> CheckResult:
         """`word` is one of VERDICT_WORDS."""
         result = self.result(
             context, "pass" if word == "pass" else "unclear" if word == "unclear" else "fail", reason

@@ -9,12 +9,13 @@ from jmespath.exceptions import JMESPathError
 
 from flipwatch.core.arms.base import Output
 from flipwatch.core.checks.base import Check, broken
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.harness.services import Services
-from flipwatch.core.records import CheckResult
-from flipwatch.core.suite.part import Mistake, check_jmespath
-from flipwatch.core.suite.templates import render_value
-from flipwatch.core.tables.documents import as_text, too_deep
+from flipwatch.core.errors import ConfigError
+from flipwatch.core.model.trace import CheckResult
+from flipwatch.core.parsing.documents import as_text, too_deep
+from flipwatch.core.parsing.templates import render_value
+from flipwatch.core.runtime.component import check_jmespath
+from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.services import Services
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.S | re.I)
 
@@ -39,7 +40,7 @@ class Json(Check, tag="json", kw_only=True):
             try:
                 Draft202012Validator.check_schema(self.schema)
             except SchemaError as error:
-                raise Mistake("schema", error.message) from None
+                raise ConfigError("schema", error.message) from None
 
     async def grade(self, context: TrialContext, output: Output) -> CheckResult:
         text = output.text.strip()

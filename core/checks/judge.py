@@ -14,11 +14,11 @@ from flipwatch.core.arms.base import Output
 from flipwatch.core.arms.model import ModelArm
 from flipwatch.core.arms.openai import OpenAIArm
 from flipwatch.core.checks.base import VERDICT_WORDS, Check
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.harness.services import Services
-from flipwatch.core.records import CheckResult
-from flipwatch.core.suite.part import Positive
-from flipwatch.core.suite.templates import render
+from flipwatch.core.model.trace import CheckResult
+from flipwatch.core.parsing.templates import render
+from flipwatch.core.runtime.component import Positive
+from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.services import Services
 
 _INSTRUCTIONS = """You grade an AI system's output against this rubric:
 

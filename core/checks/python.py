@@ -9,13 +9,14 @@ from msgspec import Struct
 from flipwatch.core.arms.agent import prepare_upstream
 from flipwatch.core.arms.base import Output
 from flipwatch.core.checks.base import VERDICT_WORDS, Check, broken
-from flipwatch.core.harness.agent_line import AgentSettings, Upstreams
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.harness.lapses import Lapses
-from flipwatch.core.harness.services import Services
-from flipwatch.core.processes.pool import Pool, Raised, function_in_words, source_files
-from flipwatch.core.records import CheckResult
-from flipwatch.core.suite.part import Severity
+from flipwatch.core.model.trace import CheckResult
+from flipwatch.core.providers.routing import Upstreams
+from flipwatch.core.runtime.component import Severity
+from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.pool import Pool, Raised, function_in_words, shared_pool, source_files
+from flipwatch.core.runtime.proxy_endpoint import AgentSettings
+from flipwatch.core.runtime.services import Services
+from flipwatch.core.runtime.unanswered import UnansweredCalls
 
 _OFFERED = ("output", "input", "expected", "case", "trial", "steps", "scores", "artifacts")
 
@@ -58,20 +59,20 @@ class PythonCheck(Check, tag="python", kw_only=True):
             "scores": output.scores,
             "artifacts": output.artifacts,
         }
-        context.lapses = Lapses()
+        context.unanswered = UnansweredCalls()
         try:
             async with context.deadline():
                 value = await self._pool(context.services).call(context, offered)
         except Raised as error:
             if error.name != "AssertionError":
-                raise context.lapses.outstanding() or error from None
+                raise context.unanswered.outstanding() or error from None
             value = {"verdict": False, "reason": error.text or "an assertion failed"}
-        if fault := context.lapses.outstanding():
+        if fault := context.unanswered.outstanding():
             raise fault
         return self._read(context, value)
 
     def _pool(self, services: Services) -> Pool:
-        return services.pool(self.function, self.python, AgentSettings(self.upstream))
+        return shared_pool(services, self.function, self.python, AgentSettings(self.upstream))
 
     def _read(self, context: TrialContext, value: Any) -> CheckResult:
         fields = value
@@ -83,7 +84,7 @@ class PythonCheck(Check, tag="python", kw_only=True):
             grade = msgspec.convert(fields, _Grade)
         except msgspec.ValidationError as error:
             raise broken(f"it returned {value!r}, which is no verdict or score: {error}") from None
-        if grade.verdict is None and not (grade.scores and context.services.suite.settings.score):
+        if grade.verdict is None and not (grade.scores and context.services.settings.scored):
             raise broken(f"it returned {value!r}, which is no verdict; for a score, add a [score] table")
         word = {True: "pass", False: "fail", None: "pass"}.get(grade.verdict, str(grade.verdict).lower())  # type: ignore[arg-type]
         if word not in VERDICT_WORDS:

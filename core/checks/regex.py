@@ -8,10 +8,10 @@ import regex
 from flipwatch.core.arms.base import Output
 from flipwatch.core.checks.base import broken
 from flipwatch.core.checks.text import TextCheck
-from flipwatch.core.harness.context import TrialContext
+from flipwatch.core.errors import ConfigError
 from flipwatch.core.limits import MAX_REGEX_SECONDS
-from flipwatch.core.records import CheckResult
-from flipwatch.core.suite.part import Mistake
+from flipwatch.core.model.trace import CheckResult
+from flipwatch.core.runtime.context import TrialContext
 
 _SECONDS_ON_THE_LOOP = 0.005
 
@@ -22,7 +22,7 @@ class Regex(TextCheck, tag="regex"):
         try:
             self._pattern(variables)
         except regex.error as error:
-            raise Mistake("value", f"is not a regular expression: {error}") from None
+            raise ConfigError("value", f"is not a regular expression: {error}") from None
 
     async def grade(self, context: TrialContext, output: Output) -> CheckResult:
         pattern = self._pattern(context.case.variables)

@@ -7,10 +7,10 @@ from msgspec import Meta
 from flipwatch.core.arms.base import Output
 from flipwatch.core.checks.base import Check, broken
 from flipwatch.core.checks.json import same_value
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.records import CheckResult, Step
-from flipwatch.core.suite.templates import render, render_value
-from flipwatch.core.tables.documents import as_text
+from flipwatch.core.model.trace import CheckResult, Step
+from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.parsing.templates import render, render_value
+from flipwatch.core.runtime.context import TrialContext
 
 
 def _seen(output: Output) -> list[Step]:

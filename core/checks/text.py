@@ -4,10 +4,10 @@ from typing import Any
 
 from flipwatch.core.arms.base import Output
 from flipwatch.core.checks.base import Check
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.records import CheckResult
-from flipwatch.core.suite.part import Mistake
-from flipwatch.core.suite.templates import render, render_value
+from flipwatch.core.errors import ConfigError
+from flipwatch.core.model.trace import CheckResult
+from flipwatch.core.parsing.templates import render, render_value
+from flipwatch.core.runtime.context import TrialContext
 
 
 class TextCheck(Check, kw_only=True):
@@ -24,9 +24,9 @@ class TextCheck(Check, kw_only=True):
     def try_case(self, variables: dict[str, Any]) -> None:
         if isinstance(render_value("value", self.value, variables), list | dict):
             fixes = "use a json check, a regex of `{{ expected | join('|') }}`, or one check for each item"
-            raise Mistake("value", f"is a list or a table, not a text; {fixes}")
+            raise ConfigError("value", f"is a list or a table, not a text; {fixes}")
         if not self.wanted(variables) and self.kind != "equals":
-            raise Mistake("value", "is empty, so every output would match")
+            raise ConfigError("value", "is empty, so every output would match")
 
     def folded(self, text: str) -> str:
         return text.casefold() if self.ignore_case else text

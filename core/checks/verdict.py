@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping
 
-from flipwatch.core.calls.faults import bad_reply
 from flipwatch.core.checks.base import broken
-from flipwatch.core.records import CheckResult, Flag, Outcome, Trace, Trial
-from flipwatch.core.rule import Scoring
+from flipwatch.core.model.records import Flag, Outcome, Trial
+from flipwatch.core.model.rule import Scoring
+from flipwatch.core.model.trace import CheckResult, Trace
+from flipwatch.core.model.trial_error import bad_reply
 
 
 def outcome_of(result: CheckResult) -> Outcome:

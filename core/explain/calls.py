@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flipwatch.core import phrases
+from flipwatch.core import wording
 from flipwatch.core.explain.steps import arguments_text
-from flipwatch.core.records import CheckResult, Step, Trace
+from flipwatch.core.model.trace import CheckResult, Step, Trace
 
 Call = tuple[str, str | None]  # a tool, and its arguments; None stands for any
 _LEAST_GAP = 0.3  # between a call's share of the failing runs and of the passing ones
@@ -75,13 +75,13 @@ class Separator(NamedTuple):
 
     @property
     def counts(self) -> str:
-        failing = f"{phrases.out_of(self.in_failing, self.failing)} failing"
-        passing = f"{phrases.out_of(self.in_passing, self.passing)} passing"
+        failing = f"{wording.out_of(self.in_failing, self.failing)} failing"
+        passing = f"{wording.out_of(self.in_passing, self.passing)} passing"
         return f"in {failing} runs, {passing}" if self.gap > 0 else f"in {passing} runs, {failing}"
 
     def call(self, width: int = 100) -> str:
-        name = phrases.one_line(self.name, width)
-        return name if self.arguments is None else phrases.one_line(f"{name} {self.arguments or '()'}", width)
+        name = wording.one_line(self.name, width)
+        return name if self.arguments is None else wording.one_line(f"{name} {self.arguments or '()'}", width)
 
     def __str__(self) -> str:
         return f"{self.call()}: {self.counts}"
@@ -111,6 +111,6 @@ def check_failures(runs: Sequence[Conduct]) -> list[str]:
     ran = Counter(name for run in runs for name in {check.name for check in run.checks})
     failed = Counter(name for run in runs for name in sorted(run.failed_checks))
     return [
-        f"{phrases.one_line(name, 60)} in {count:,} of {phrases.counted(ran[name], 'run')}"
+        f"{wording.one_line(name, 60)} in {count:,} of {wording.counted(ran[name], 'run')}"
         for name, count in failed.most_common()
     ]

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from math import comb
 from typing import Literal, NamedTuple
 
-from flipwatch.core import phrases
+from flipwatch.core import wording
 from flipwatch.core.explain.calls import Conduct, Separator, check_failures, separators, wayward_tools
 from flipwatch.core.explain.runs import outcomes, runs_where
-from flipwatch.core.records import ErrorKind, Flag, Outcome, Rejudgement, Stage, Trial
-from flipwatch.core.results import Results, Source
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Rejudgement, Stage, Trial
+from flipwatch.core.model.results import Results, Source
+from flipwatch.core.model.summary import ControlSummary
 from flipwatch.core.summary.harness import control_failure
-from flipwatch.core.summary.model import Control
 
 Cause = Literal["agent", "judge", "harness"]
 MOST_TRACES = 100  # read for the passing runs, and as many again for the failing ones
@@ -61,7 +61,7 @@ def explain_case(source: Source, arm: int, case: int) -> Explanation:
     unsteady = {*wavering, *(again.check for again in rejudged if _flipped(again))}
     tools = wayward_tools(passing, failing)
     # Another tool's grader may be a model, for all that its results say.
-    imported = phrases.is_imported(results.design.origin)
+    imported = results.design.imported
     judges = [name for name, kind in wavering.items() if imported or kind == "judge"]
     other_checks = [name for name in wavering if name not in judges]
     evidence = [
@@ -98,7 +98,7 @@ def _tally(states: Counter[Outcome]) -> str:
         "ended in an error": states[Outcome.ERROR],
     }
     parts = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
-    return f"{phrases.counted(sum(counts.values()), 'run')}: {parts}" if parts else "No run has finished"
+    return f"{wording.counted(sum(counts.values()), 'run')}: {parts}" if parts else "No run has finished"
 
 
 def _caution(passes: list[int], fails: list[int], separated: bool) -> str:
@@ -138,7 +138,7 @@ def _agent(
     if not different:
         return Evidence("agent", False, "every failing run said and did exactly what a passing run did")
     sharp = bool(found) and abs(found[0].gap) == 1
-    sentence = f"{phrases.out_of(len(different), len(failing))} failing runs"
+    sentence = f"{wording.out_of(len(different), len(failing))} failing runs"
     sentence += f" {'acted' if sharp else 'answered or acted'} as no passing run did"
     own = [run for run, tool in different if tool is None]
     if not own:
@@ -154,12 +154,12 @@ def _judge(judged: bool, rejudged: list[Rejudgement], wavering: list[str], impor
     findings = [f"{name} judged identical outputs differently" for name in wavering]
     traces = Counter(again.check for again in rejudged)
     for name, count in Counter(again.check for again in rejudged if _flipped(again)).most_common():
-        findings.append(f"{name} flipped on {phrases.out_of(count, traces[name])} frozen traces")
+        findings.append(f"{name} flipped on {wording.out_of(count, traces[name])} frozen traces")
     if findings:
-        return Evidence("judge", True, phrases.one_line("; ".join(findings), 300))
+        return Evidence("judge", True, wording.one_line("; ".join(findings), 300))
     held = {again.run for again in rejudged if any(Outcome(one).verdict for one in again.again)}
     if held:
-        return Evidence("judge", False, f"kept its verdict on {phrases.counted(len(held), 'frozen trace')}")
+        return Evidence("judge", False, f"kept its verdict on {wording.counted(len(held), 'frozen trace')}")
     if judged:
         return Evidence("judge", False, "not ruled out: `flipwatch rejudge` tests it")
     return Evidence("judge", False, _UNTESTABLE if imported else "none is used")
@@ -169,7 +169,7 @@ def _unsteady_parts(checks: list[str], tools: list[str | None]) -> list[str]:
     """Checks and tools that gave different answers to the same question."""
     findings = [f"{name} gave two verdicts on identical output and calls" for name in checks]
     for tool, count in Counter(tool for tool in tools if tool is not None).most_common():
-        runs = f"{phrases.out_of(count, len(tools))} failing runs"
+        runs = f"{wording.out_of(count, len(tools))} failing runs"
         findings.append(f"{tool or 'a tool'} answered the same calls differently in {runs}")
     return findings
 
@@ -183,10 +183,10 @@ def _harness(
     points = bool(faults or unsteady or spoiled)
     findings = [*unsteady]
     if replays:
-        control = Control(len(replays), faults.total(), dict(faults), None, None)
-        findings.append(f"control: {phrases.control_line(control)}")
+        control = ControlSummary(len(replays), faults.total(), dict(faults), None, None)
+        findings.append(f"control: {wording.control_line(control)}")
     elif not points:
         findings.append(_WITHOUT_CONTROL.get(origin, _UNTESTABLE))
     if errors:
-        findings.append(f"live errors: {phrases.by_kind(errors)}")
-    return Evidence("harness", points, phrases.one_line("; ".join(findings), 300))
+        findings.append(f"live errors: {wording.by_kind(errors)}")
+    return Evidence("harness", points, wording.one_line("; ".join(findings), 300))

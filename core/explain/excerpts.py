@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from flipwatch.core.explain.words import Ranges, changed_words, first_difference
-from flipwatch.core.phrases import printable
+from flipwatch.core.wording import printable
 
 _LAST_WORD = re.compile(r"\b\w{1,40}\Z")  # which the window's edge may have cut short
 

@@ -7,11 +7,12 @@ from enum import Enum
 from math import isfinite
 from typing import Any, NamedTuple
 
-from flipwatch.core import phrases
+from flipwatch.core import wording
 from flipwatch.core.explain.runs import TrialAt
 from flipwatch.core.explain.steps import align, arguments_text
-from flipwatch.core.records import CheckResult, ErrorKind, Flag, Outcome, Stage, Step, Trace, Trial
-from flipwatch.core.results import Results, Source
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Stage, Trial
+from flipwatch.core.model.results import Results, Source
+from flipwatch.core.model.trace import CheckResult, Step, Trace
 
 _FLAG_WORDS = {
     Flag.NONCOMPLIANT: "non-compliant",
@@ -137,7 +138,7 @@ def _step(steps: list[Step], at: int | None) -> Passage | None:
         return None
     step = steps[at]
     title = f"{at + 1} {_STEP_WORDS.get(step.kind, step.kind)} {step.name}".rstrip()
-    aside = [phrases.duration(step.seconds)] if step.seconds is not None else []
+    aside = [wording.duration(step.seconds)] if step.seconds is not None else []
     if step.usage:
         aside.append(f"{step.usage.input:,} in, {step.usage.output:,} out")
     text = "\n".join(filter(None, (arguments_text(step), step.text)))
@@ -156,15 +157,15 @@ def _as_text(value: Any) -> str:
 
 
 def _scores(scores: dict[str, float]) -> str:
-    return ", ".join(f"{name} {phrases.score(value)}" for name, value in scores.items())
+    return ", ".join(f"{name} {wording.score(value)}" for name, value in scores.items())
 
 
 def _result(trial: Trial, trace: Trace) -> Passage:
     known = {"score": trial.score, "selection score": trial.selection, "later score": trial.later}
     scores = trace.scores or {name: value for name, value in known.items() if isfinite(value)}
     flags = ", ".join(word for flag, word in _FLAG_WORDS.items() if trial.flags & flag)
-    aside = [phrases.duration(trial.seconds)] if isfinite(trial.seconds) else []
-    aside += [phrases.money(trial.cost)] if isfinite(trial.cost) else []
+    aside = [wording.duration(trial.seconds)] if isfinite(trial.seconds) else []
+    aside += [wording.money(trial.cost)] if isfinite(trial.cost) else []
     text = "\n".join(filter(None, (flags, _scores(scores), trace.error)))
     return Passage(outcome_words(trial.outcome, trial.error), text, " · ".join(aside), Outcome(trial.outcome))
 
@@ -188,7 +189,7 @@ def _second_opinions(results: Results, at: TrialAt) -> Iterator[tuple[str, Passa
         yield "review", Passage(title, review.note, review.reviewer, review.outcome)
     for again in results.rejudged:
         if again.case == at.case and (again.arm, again.run) == (at.arm, at.run):
-            verdicts = phrases.by_kind(Counter(Outcome(one).verdict or "error" for one in again.again))
+            verdicts = wording.by_kind(Counter(Outcome(one).verdict or "error" for one in again.again))
             title = f"rejudged {again.check}: {verdicts}"
             yield f"rejudged {again.check}", Passage(title, "\n".join(dict.fromkeys(again.reasons)))
 
@@ -196,13 +197,13 @@ def _second_opinions(results: Results, at: TrialAt) -> Iterator[tuple[str, Passa
 def _attempts(trace: Trace) -> str:
     lines = []
     for number, attempt in enumerate(trace.attempts, 1):
-        facts = [attempt.error or "ok", phrases.duration(attempt.seconds)]
+        facts = [attempt.error or "ok", wording.duration(attempt.seconds)]
         facts += (
             [f"HTTP {attempt.status}"]
             if attempt.status and str(attempt.status) not in attempt.message
             else []
         )
-        facts += [f"then waited {phrases.duration(attempt.backoff)}"] if attempt.backoff else []
+        facts += [f"then waited {wording.duration(attempt.backoff)}"] if attempt.backoff else []
         lines.append(f"{number}. {', '.join(facts)}" + (f": {attempt.message}" if attempt.message else ""))
     return "\n".join(lines)
 
@@ -217,10 +218,10 @@ def _measures(results: Results, trial: Trial, trace: Trace) -> str:
         "reasoning": trial.reasoning_tokens,
     }
     priced = isfinite(trial.cost) or trial.input_tokens > 0
-    cost = [phrases.money(trial.cost)] if priced else []
-    cost += [f"judge {phrases.money(trial.judge_cost)}"] if trial.judge_cost else []
+    cost = [wording.money(trial.cost)] if priced else []
+    cost += [f"judge {wording.money(trial.judge_cost)}"] if trial.judge_cost else []
     facts = {
-        "time": [f"{phrases.duration(value)} {word}" for word, value in times.items() if isfinite(value)],
+        "time": [f"{wording.duration(value)} {word}" for word, value in times.items() if isfinite(value)],
         "tokens": [f"{count:,} {word}" for word, count in tokens.items() if count > 0],
         "cost": cost,
         "model": list(trace.usage) if len(trace.usage) > 1 else [results.labels[trial.model]],

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from flipwatch.core.records import Outcome, Stage
-from flipwatch.core.results import Results
+from flipwatch.core.model.records import Outcome, Stage
+from flipwatch.core.model.results import Results
 
 
 class TrialAt(NamedTuple):

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from flipwatch.core.explain.matching import Likeness, best_matches
-from flipwatch.core.records import Step
+from flipwatch.core.model.trace import Step
 
 # What a match earns: for the same kind and tool, for the same arguments too, and for the same text.
 # One tool call outweighs a long run of chat, so that calls anchor the alignment.

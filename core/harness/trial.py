@@ -5,15 +5,18 @@ import traceback
 import zlib
 
 from flipwatch.core.arms.base import Output
-from flipwatch.core.calls.faults import TrialError
 from flipwatch.core.checks.base import Check
 from flipwatch.core.checks.verdict import settle
-from flipwatch.core.harness.context import TrialContext
-from flipwatch.core.harness.ledger import Ledger
-from flipwatch.core.harness.orders import Finished, Order
-from flipwatch.core.harness.services import Services
-from flipwatch.core.records import CheckResult, ErrorKind, Flag, Outcome, Trace, Trial
-from flipwatch.core.replay.tape import Tape
+from flipwatch.core.harness.accounting import account, compare_with_recording
+from flipwatch.core.harness.executor import TrialRequest, TrialResult
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Trial
+from flipwatch.core.model.trace import CheckResult, Trace
+from flipwatch.core.model.trial_error import TrialError
+from flipwatch.core.runtime.call_log import CallLog
+from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.fixtures import TrialFixtures
+from flipwatch.core.runtime.meter import Meter
+from flipwatch.core.runtime.services import Services
 from flipwatch.core.secrets import Secrets
 from flipwatch.core.suite.model import Suite
 
@@ -24,8 +27,8 @@ _LOG_CHARACTERS = 12_000
 class Harness:
     """The local Executor."""
 
-    def __init__(self, suite: Suite, *, replaying: bool = False) -> None:
-        self.services = Services(suite, replaying=replaying)
+    def __init__(self, suite: Suite, meter: Meter | None = None, *, offline: bool = False) -> None:
+        self.services = Services(suite.trial_settings(), meter or Meter(), offline=offline)
         self._suite = suite
         self._arms = list(suite.arms.items())
 
@@ -43,17 +46,17 @@ class Harness:
     async def aclose(self) -> None:
         await self.services.close()
 
-    def context(self, order: Order) -> TrialContext:
-        tape = Tape(self.services.secrets, order.fixtures, latencies=order.latencies)
+    def context(self, request: TrialRequest) -> TrialContext:
+        fixtures = TrialFixtures(self.services.secrets, request.replay)
         return TrialContext(
-            self.services, self._arms[order.arm][0], self._suite.cases[order.case], order.run, tape
+            self.services, self._arms[request.arm][0], self._suite.cases[request.case], request.run, fixtures
         )
 
-    async def run(self, order: Order) -> Finished:
-        context = self.context(order)
-        trial = Trial(order.arm, order.case, order.run, Outcome.ERROR, load=order.load)
+    async def run(self, request: TrialRequest) -> TrialResult:
+        context = self.context(request)
+        trial = Trial(request.arm, request.case, request.run, Outcome.ERROR, load=request.load)
         trace = Trace(context.case.variables.get("input"), context.case.variables.get("expected"))
-        arm_ledger, remedy = context.ledger, ""
+        arm_calls, remedy = context.call_log, ""
         async with context.cleanup:
             try:
                 output = await self._answer(context, trial)
@@ -61,14 +64,21 @@ class Harness:
             except Exception as raised:  # whatever one reply sets off, it must not end a paid run
                 error = raised if isinstance(raised, TrialError) else _own_fault(raised)
                 trial.error, trace.error, remedy = error.kind, error.message, error.remedy
-                trace.steps = trace.steps or arm_ledger.steps
-        _account(context, arm_ledger, trial, trace)
+                trace.steps = trace.steps or arm_calls.steps
+        account(context, arm_calls, trial, trace)
         trial.flags |= Flag.HALTING if remedy else 0
-        if context.tape.replaying:
-            _compare_with_recording(context.tape, order, trial, trace)
+        if request.replay:
+            compare_with_recording(context.fixtures, request.replay, trial, trace)
         secrets = self.services.secrets
-        model = secrets.clean_text(arm_ledger.model or next(iter(arm_ledger.usage), ""))
-        return Finished(trial, safe_trace(trace, secrets), context.tape.recorded, model, remedy=remedy)
+        model = secrets.clean_text(arm_calls.model or next(iter(arm_calls.usage), ""))
+        return TrialResult(
+            trial,
+            safe_trace(trace, secrets),
+            context.fixtures.recorded,
+            model,
+            remedy=remedy,
+            capped=context.capped,
+        )
 
     async def _answer(self, context: TrialContext, trial: Trial) -> Output:
         arm, started = self._arms[trial.arm][1], time.monotonic()
@@ -76,15 +86,19 @@ class Harness:
             async with context.deadline():
                 output = await arm.answer(context)
         except TrialError as error:
-            raise (context.lapses.outstanding() if error.kind is ErrorKind.CRASH else None) or error from None
+            raise (
+                context.unanswered.outstanding() if error.kind is ErrorKind.CRASH else None
+            ) or error from None
         finally:
-            if getattr(arm, "upstream", None) and not (context.lapses.asked or context.tape.replaying):
+            if getattr(arm, "upstream", None) and not (
+                context.unanswered.asked or context.fixtures.replaying
+            ):
                 trial.flags |= Flag.UNRECORDED
             trial.wait = context.queued.seconds
             trial.seconds = max(0.0, time.monotonic() - started - trial.wait)
             trial.overhead = max(0.0, trial.seconds - context.calling.seconds)
         # An agent that apologises for a provider's fault has not answered the case.
-        if fault := context.lapses.outstanding():
+        if fault := context.unanswered.outstanding():
             raise fault
         return output
 
@@ -93,7 +107,7 @@ class Harness:
         trial.digest = zlib.crc32(output.text.encode(errors="replace")) or 1
         if output.steps:
             trial.steps = output.actions
-        context.ledger = Ledger(self.services)
+        context.call_log = CallLog(self.services)
         remedy = ""
         trace.checks = []
         for check in self._suite.checks_for(context.case):
@@ -120,36 +134,6 @@ async def run_check(context: TrialContext, check: Check, output: Output) -> tupl
 def _own_fault(error: Exception) -> TrialError:
     where = "".join(traceback.format_tb(error.__traceback__, -3))
     return TrialError(ErrorKind.CRASH, f"Flipwatch itself failed, not the agent: {error!r}\n{where}")
-
-
-def _account(context: TrialContext, ledger: Ledger, trial: Trial, trace: Trace) -> None:
-    trial.flags |= ledger.flags
-    trace.attempts, trace.log, trace.usage = context.attempts, context.log, ledger.usage
-    if any(attempt.error for attempt in context.attempts[:-1]):
-        trial.flags |= Flag.RETRIED
-    trial.count_tokens(ledger.usage)
-    trial.cost = ledger.cost
-    if context.ledger is not ledger and context.ledger.costs:
-        trial.judge_cost, trace.judge_usage = context.ledger.cost, context.ledger.usage
-
-
-def _compare_with_recording(tape: Tape, order: Order, trial: Trial, trace: Trace) -> None:
-    trial.cost = trial.judge_cost = 0.0
-    if tape.missing:
-        trial.flags |= Flag.NO_FIXTURE
-        trace.error = f"No fixture for a request to {tape.missing[0]}"
-        if trace.checks and any(check.kind == "python" and not check.verdict for check in trace.checks):
-            trace.error += " (a Python check that calls a model needs an `upstream` of its own)"
-    elif trial.outcome == Outcome.ERROR:
-        return
-    elif dropped := tape.dropped():
-        trial.flags |= Flag.DROPPED
-        trace.error = (
-            f"{dropped} of {len(order.fixtures or ())} recorded calls never arrived or were abandoned"
-        )
-    elif order.recorded_outcome is not None and trial.outcome != order.recorded_outcome:
-        trial.flags |= Flag.CHANGED
-        trace.error = "The verdict changed although the model's responses were identical"
 
 
 def safe_trace(trace: Trace, secrets: Secrets) -> Trace:

@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
-from flipwatch.core.calls.faults import TrialError, bad_reply
 from flipwatch.core.limits import MAX_OUTPUT_BYTES, MIB
+from flipwatch.core.model.records import ErrorKind
+from flipwatch.core.model.trial_error import TrialError, bad_reply
 from flipwatch.core.processes import reaper
-from flipwatch.core.records import ErrorKind
 
 _LOG_BYTES = 64 * 1024
 _SECONDS_TO_CLOSE_PIPES = 0.5

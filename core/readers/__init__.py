@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from flipwatch.core.readers.options import ReadOptions
 
 if TYPE_CHECKING:
-    from flipwatch.core.results import Source
+    from flipwatch.core.model.results import Source
 
 __all__ = ["ReadOptions", "open_results"]
 
@@ -21,6 +21,6 @@ def open_results(
 
     With `wait`, a path that holds no trial yet is no error: the results are empty until it does.
     """
-    from flipwatch.core.readers.imported import open_paths  # keeps numpy away from `--help`
+    from flipwatch.core.readers.imported import open_paths
 
     return open_paths([paths] if isinstance(paths, str) else paths, options, wait)

@@ -11,8 +11,8 @@ import zstandard
 
 from flipwatch.core.errors import InputError
 from flipwatch.core.limits import MAX_RESULT_BYTES
-from flipwatch.core.tables.documents import parse_json
-from flipwatch.core.tables.files import check_bytes, reading
+from flipwatch.core.parsing.documents import parse_json
+from flipwatch.core.parsing.files import check_bytes, reading
 
 _ZSTANDARD = 93
 _LOCAL_HEADER = struct.Struct("<26xHH")  # the lengths of the name and of the extra field, which follow

@@ -14,16 +14,17 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from flipwatch.core.errors import InputError
-from flipwatch.core.readers.sheet import Sheet
+from flipwatch.core.model.records import Stage, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress, check_size
+from flipwatch.core.model.trace import Trace
+from flipwatch.core.readers.result_table import ResultTable
 from flipwatch.core.readers.words import listing
-from flipwatch.core.records import Stage, Trace, Trial
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Progress, check_size
 
 _BLANK = Trial(0, 0, 0, 0)
 _EXPERIMENTS = "experiment files"  # as an origin: they share no schedule, as the arms of one experiment do
 
 
-def as_repeats(folder: Path, sheets: Sequence[Sheet]) -> Sheet:
+def as_repeats(folder: Path, sheets: Sequence[ResultTable]) -> ResultTable:
     """Arms of one name are one arm. Cases of different tasks stay apart, though their ids be the same."""
     cases = [sheet.design.cases for sheet in sheets]
     if len({sheet.task for sheet in sheets if len(sheet)}) > 1:
@@ -41,7 +42,7 @@ def as_repeats(folder: Path, sheets: Sequence[Sheet]) -> Sheet:
     return joined
 
 
-def _pooling_notes(joined: Sheet, sheets: Sequence[Sheet]) -> list[str]:
+def _pooling_notes(joined: ResultTable, sheets: Sequence[ResultTable]) -> list[str]:
     """Files that name no model may be different ones, if their names differ in more than a number."""
     nameless = [sheet for sheet in sheets if [arm.name for arm in sheet.design.arms] == [""]]
     files = {re.sub(r"\d+", "", sheet.design.name): sheet.design.name for sheet in nameless}
@@ -51,7 +52,7 @@ def _pooling_notes(joined: Sheet, sheets: Sequence[Sheet]) -> list[str]:
     return [f"The files {names} name no arm, and are read as one. To compare them, give each as a path."]
 
 
-def as_arms(paths: Sequence[Path], names: Sequence[str], sheets: Sequence[Sheet]) -> Sheet:
+def as_arms(paths: Sequence[Path], names: Sequence[str], sheets: Sequence[ResultTable]) -> ResultTable:
     """`names` are the user's, "" where none was given."""
     _refuse_adaptive(paths, sheets)
     arms = _named_arms(paths, names, sheets)
@@ -61,7 +62,7 @@ def as_arms(paths: Sequence[Path], names: Sequence[str], sheets: Sequence[Sheet]
     return joined
 
 
-def _refuse_adaptive(paths: Sequence[Path], sheets: Sequence[Sheet]) -> None:
+def _refuse_adaptive(paths: Sequence[Path], sheets: Sequence[ResultTable]) -> None:
     for path, sheet in zip(paths, sheets, strict=True):
         if len(sheets) > 1 and any((chances < 1).any() for chances in sheet.chances.values()):
             cause = (
@@ -71,7 +72,9 @@ def _refuse_adaptive(paths: Sequence[Path], sheets: Sequence[Sheet]) -> None:
             raise InputError(path, cause)
 
 
-def _named_arms(paths: Sequence[Path], names: Sequence[str], sheets: Sequence[Sheet]) -> list[list[ArmInfo]]:
+def _named_arms(
+    paths: Sequence[Path], names: Sequence[str], sheets: Sequence[ResultTable]
+) -> list[list[ArmInfo]]:
     """The user's name, else the file's own name for the arm, else the path's: whichever tells arms apart."""
     own = Counter(
         arm.name for name, sheet in zip(names, sheets, strict=True) if not name for arm in sheet.design.arms
@@ -106,8 +109,8 @@ def _path_labels(paths: Sequence[Path]) -> list[str]:
 
 
 def _join(
-    path: Path, sheets: Sequence[Sheet], arms: list[list[ArmInfo]], cases: list[list[CaseInfo]]
-) -> Sheet:
+    path: Path, sheets: Sequence[ResultTable], arms: list[list[ArmInfo]], cases: list[list[CaseInfo]]
+) -> ResultTable:
     if len(sheets) == 1:
         (only,) = sheets
         design = replace(only.design, arms=arms[0], cases=cases[0])
@@ -118,7 +121,7 @@ def _join(
     case_maps = [case_at.place([case.id for case in some]) for some in cases]
     check_size(path, len(arm_at), len(case_at), 1)
     all_arms = list({arm.name: arm for some in arms for arm in some}.values())
-    joined = Sheet(_design(sheets, all_arms, _merged(cases)), {}, _Traces(sheets), _progress(sheets))
+    joined = ResultTable(_design(sheets, all_arms, _merged(cases)), {}, _Traces(sheets), _progress(sheets))
     used = np.zeros((2, len(arm_at), len(case_at)), np.int64)  # the last run taken, and the last rerun
     parts = []
     for sheet, arm_map, case_map in zip(sheets, arm_maps, case_maps, strict=True):
@@ -157,7 +160,7 @@ class _Positions(dict[str, int]):
 
 
 class _Traces:
-    def __init__(self, sheets: Sequence[Sheet]) -> None:
+    def __init__(self, sheets: Sequence[ResultTable]) -> None:
         self._sheets = sheets
         self._starts = [0, *accumulate(map(len, sheets))]
 
@@ -189,7 +192,7 @@ def _merged(cases: list[list[CaseInfo]]) -> list[CaseInfo]:
     return list(merged.values())
 
 
-def _design(sheets: Sequence[Sheet], arms: list[ArmInfo], cases: list[CaseInfo]) -> Design:
+def _design(sheets: Sequence[ResultTable], arms: list[ArmInfo], cases: list[CaseInfo]) -> Design:
     """The rule is that of the last experiment, the candidate. Nobody fixed it for this pairing in advance."""
     designs = [sheet.design for sheet in sheets]
     experiments = [sheet.design for sheet in sheets if sheet.ruled]
@@ -208,7 +211,7 @@ def _design(sheets: Sequence[Sheet], arms: list[ArmInfo], cases: list[CaseInfo])
     return design
 
 
-def _progress(sheets: Sequence[Sheet]) -> Progress:
+def _progress(sheets: Sequence[ResultTable]) -> Progress:
     progress = Progress(notes=list(dict.fromkeys(note for sheet in sheets for note in sheet.progress.notes)))
     for status in ("stopped", "running"):
         if found := [sheet.progress for sheet in sheets if sheet.progress.status == status]:

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flipwatch.core.errors import InputError
+from flipwatch.core.parsing.files import folder_entries
 from flipwatch.core.readers import harbor, table, terminal_bench
 from flipwatch.core.readers.combine import as_repeats
 from flipwatch.core.readers.formats import SUFFIXES, ResultFile
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.sheet import NothingYet, NotResults, Sheet, load_json
+from flipwatch.core.readers.result_table import NothingYet, NotResults, ResultTable, load_json
 from flipwatch.core.readers.table.layout import ONE_CASE
 from flipwatch.core.readers.words import listing
-from flipwatch.core.tables.files import folder_entries
 
 _WRITING_SECONDS = 5.0  # a file that was changed this lately may be unreadable because it is unfinished
 # Harbor's and Inspect's
@@ -28,7 +28,7 @@ class Watched:
         self._options = options
         self._files: dict[str, ResultFile] = {}
         self._unfinished: list[ResultFile] = []
-        self._sheet: Sheet | None = None
+        self._sheet: ResultTable | None = None
 
     def update(self) -> bool:
         names = list(_result_files(str(self.path))) if self._is_folder else [str(self.path)]
@@ -50,7 +50,7 @@ class Watched:
         for file in self._files.values():
             file.close()
 
-    def sheet(self) -> Sheet:
+    def sheet(self) -> ResultTable:
         if self._sheet is None:
             self._sheet = self._folder_sheet() if self._is_folder else self._file_sheet()
         if not len(self._sheet):
@@ -59,13 +59,13 @@ class Watched:
             )
         return self._sheet
 
-    def _file_sheet(self) -> Sheet:
+    def _file_sheet(self) -> ResultTable:
         (file,) = self._files.values()
         if file.error or file.sheet is None:
             raise file.error or InputError(self.path, "has not been read")
         return file.sheet
 
-    def _folder_sheet(self) -> Sheet:
+    def _folder_sheet(self) -> ResultTable:
         files = list(self._files.values())
         broken = [file for file in files if file.error and not isinstance(file.error, NotResults)]
         self._unfinished = [file for file in broken if _being_written(file)]
@@ -95,10 +95,10 @@ def _being_written(file: ResultFile) -> bool:
     return abs(time.time() - file.modified) < _WRITING_SECONDS
 
 
-def _fitting(sheets: dict[ResultFile, Sheet]) -> dict[ResultFile, Sheet]:
+def _fitting(sheets: dict[ResultFile, ResultTable]) -> dict[ResultFile, ResultTable]:
     """Tables beside a tool's own logs, and tables with no cases beside ones with cases, are summaries."""
 
-    def standing(sheet: Sheet) -> int:
+    def standing(sheet: ResultTable) -> int:
         if sheet.design.origin != table.ORIGIN:
             return 2
         return [case.id for case in sheet.design.cases[:2]] != [ONE_CASE]

@@ -6,6 +6,10 @@ from typing import Any, Protocol
 
 from flipwatch.core.errors import InputError
 from flipwatch.core.limits import MAX_RESULT_BYTES
+from flipwatch.core.parsing import delimited
+from flipwatch.core.parsing.documents import parse_json
+from flipwatch.core.parsing.files import check_file, reading
+from flipwatch.core.parsing.table import JsonLines, LinesTable
 from flipwatch.core.readers import (
     harbor,
     inspect_log,
@@ -18,19 +22,15 @@ from flipwatch.core.readers import (
 )
 from flipwatch.core.readers.experiments import experiment_sheet
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.sheet import NothingYet, NotResults, Sheet, load_json
+from flipwatch.core.readers.result_table import NothingYet, NotResults, ResultTable, load_json
 from flipwatch.core.readers.table.names import wanted
 from flipwatch.core.store.experiment import ExperimentFile, is_experiment
-from flipwatch.core.tables import delimited
-from flipwatch.core.tables.documents import parse_json
-from flipwatch.core.tables.files import check_file, reading
-from flipwatch.core.tables.table import JsonLines, LinesTable
 
 
 class JsonFormat(Protocol):
     def recognises(self, document: Any) -> bool: ...
 
-    def read(self, document: Any, path: Path, options: ReadOptions) -> Sheet: ...
+    def read(self, document: Any, path: Path, options: ReadOptions) -> ResultTable: ...
 
 
 JSON_FORMATS: tuple[JsonFormat, ...] = (inspect_log, promptfoo, tau_bench, tau2_bench, terminal_bench, harbor)
@@ -44,7 +44,7 @@ class ResultFile:
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
-        self.sheet: Sheet | None = None
+        self.sheet: ResultTable | None = None
         self.error: InputError | None = None
         self.modified = 0.0
         self._options = options
@@ -78,7 +78,7 @@ class ResultFile:
         changed, self._seen = seen != self._seen, seen
         return changed
 
-    def _read(self) -> Sheet:
+    def _read(self) -> ResultTable:
         path, options = self.path, self._options
         if not self._experiment and path.is_file() and is_experiment(path):
             self._experiment = ExperimentFile(path)
@@ -115,7 +115,7 @@ class ResultFile:
             filled = filter(None, map(bytes.strip, file))
             return next(filled).endswith(b"}") and next(filled, b"").startswith(b"{")
 
-    def _read_lines(self) -> Sheet:
+    def _read_lines(self) -> ResultTable:
         lines, self._lines = self._lines, None  # after an error, start afresh
         if not (lines and lines.file.only_grew()):
             with reading(self.path), self.path.open("rb") as file:
@@ -141,7 +141,7 @@ def _tool_record(line: bytes, path: Path) -> bool:
     return any(known.recognises([record]) for known in JSON_FORMATS)
 
 
-def _read_json(document: Any, path: Path, options: ReadOptions) -> Sheet:
+def _read_json(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     for known in JSON_FORMATS:
         if known.recognises(document):
             return known.read(document, path, options)

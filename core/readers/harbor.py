@@ -11,11 +11,15 @@ import numpy as np
 from msgspec import Struct
 
 from flipwatch.core.errors import InputError
+from flipwatch.core.model.records import Outcome, Usage
+from flipwatch.core.model.trace import Step, Trace
+from flipwatch.core.parsing.files import reading
+from flipwatch.core.parsing.transcript import content_text
 from flipwatch.core.readers.named_scores import NamedScores, numbers_of
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.sheet import (
+from flipwatch.core.readers.result_table import (
+    ResultTable,
     Row,
-    Sheet,
     beside,
     build_sheet,
     check,
@@ -28,9 +32,6 @@ from flipwatch.core.readers.sheet import (
     shaped,
     unix_time,
 )
-from flipwatch.core.records import Outcome, Step, Trace, Usage
-from flipwatch.core.tables.files import reading
-from flipwatch.core.transcript import content_text
 
 ORIGIN = "Harbor"
 RESULT = "result.json"
@@ -133,7 +134,7 @@ def recognises(document: Any) -> bool:
     )
 
 
-def read(document: Any, path: Path, options: ReadOptions) -> Sheet:
+def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     if is_job(document):
         return _read_job(document, path, options)
     sheet = _read_trials([document], path, options)
@@ -142,7 +143,7 @@ def read(document: Any, path: Path, options: ReadOptions) -> Sheet:
     return sheet
 
 
-def _read_job(document: dict[str, Any], path: Path, options: ReadOptions) -> Sheet:
+def _read_job(document: dict[str, Any], path: Path, options: ReadOptions) -> ResultTable:
     """The job says whether it finished. Its account of the trials counts only if their folders are gone."""
     listed = [] if has_trials(path) else document.get("trial_results")
     tallied = [] if listed or has_trials(path) else _tallied(shaped(document["stats"], _Stats, path, ORIGIN))
@@ -181,7 +182,7 @@ def _tallied(stats: _Stats) -> list[dict[str, Any]]:
     return trials
 
 
-def _refuse_cut_names(sheet: Sheet, path: Path) -> None:
+def _refuse_cut_names(sheet: ResultTable, path: Path) -> None:
     """Tasks whose names start alike would pass for one task that flips."""
     runs = np.zeros(len(sheet.design.cases), int)
     np.maximum.at(runs, sheet.columns["case"], sheet.columns["run"])
@@ -191,7 +192,7 @@ def _refuse_cut_names(sheet: Sheet, path: Path) -> None:
         raise InputError(path, f"{cause}; open the job's folder, with its trials' folders")
 
 
-def _read_trials(documents: Any, path: Path, options: ReadOptions) -> Sheet:
+def _read_trials(documents: Any, path: Path, options: ReadOptions) -> ResultTable:
     results = shaped(documents, list[_Trial], path, ORIGIN)
     scores = NamedScores(path, [result.rewards for result in results], options)
     sheet = build_sheet(path, ORIGIN, [_row(path, result, scores) for result in results], options)

@@ -12,16 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flipwatch.core.errors import FlipwatchError
+from flipwatch.core.model.records import Outcome, Stage
+from flipwatch.core.model.results import ArmInfo, Progress, Results, Source, check_size
+from flipwatch.core.model.trace import Trace
+from flipwatch.core.parsing.documents import TOO_DEEP, too_deep
+from flipwatch.core.parsing.files import reading
 from flipwatch.core.readers.combine import as_arms
 from flipwatch.core.readers.folders import Watched
 from flipwatch.core.readers.options import ReadOptions
+from flipwatch.core.readers.result_table import NothingYet, ResultTable, build_sheet
 from flipwatch.core.readers.scores import settle_scores
-from flipwatch.core.readers.sheet import NothingYet, Sheet, build_sheet
-from flipwatch.core.records import Outcome, Stage, Trace
-from flipwatch.core.results import ArmInfo, Progress, Results, Source, check_size
 from flipwatch.core.store.experiment import ExperimentFile, is_experiment
-from flipwatch.core.tables.documents import TOO_DEEP, too_deep
-from flipwatch.core.tables.files import reading
 
 _QUICK_SECONDS = 0.05  # a refresh slower than this is followed by a rest
 _REST = 4  # times as long as it took
@@ -63,7 +64,7 @@ def _no_collections() -> Iterator[None]:
 
 class _Snapshot(NamedTuple):
     results: Results
-    sheet: Sheet
+    sheet: ResultTable
     rows: dict[Stage, NDArray[np.intp]]  # from a position among a stage's trials to the sheet's row
 
 
@@ -118,7 +119,7 @@ class Imported:
         for watched in self._watched:
             watched.close()
 
-    def _sheet(self) -> Sheet:
+    def _sheet(self) -> ResultTable:
         paths = [watched.path for watched in self._watched]
         try:
             sheets = [watched.sheet() for watched in self._watched]
@@ -160,7 +161,7 @@ def _taken(columns: dict[str, NDArray[Any]], rows: NDArray[np.intp]) -> dict[str
     return {name: column[rows] for name, column in columns.items()}
 
 
-def _error_notes(sheet: Sheet) -> list[str]:
+def _error_notes(sheet: ResultTable) -> list[str]:
     if not sheet.errors_fail or not (errors := int((sheet.columns["outcome"] == Outcome.ERROR).sum())):
         return []
     return [

@@ -10,13 +10,13 @@ import numpy as np
 from msgspec import Struct, field
 
 from flipwatch.core.limits import MAX_RESULT_BYTES, MIB
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.parsing.files import check_bytes
 from flipwatch.core.readers.archive import Archive
 from flipwatch.core.readers.inspect_sample import ORIGIN, Sample, sample_trace, sample_trial
 from flipwatch.core.readers.named_scores import NamedScores
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.sheet import NotResults, Row, Sheet, build_sheet, family_of, shaped
-from flipwatch.core.records import Outcome
-from flipwatch.core.tables.files import check_bytes
+from flipwatch.core.readers.result_table import NotResults, ResultTable, Row, build_sheet, family_of, shaped
 
 _HEADERS = ("header.json", "_journal/start.json")  # the first is written when the eval ends
 _SUMMARIES = "summaries.json"
@@ -75,14 +75,14 @@ def recognises(document: Any) -> bool:
     )
 
 
-def read(document: Any, path: Path, options: ReadOptions) -> Sheet:
+def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     found = document.get("samples") or []
     samples = shaped(found, list[Sample], path, ORIGIN)
     loaders: list[Loader] = [partial(found.__getitem__, at) for at in range(len(samples))]
     return _sheet(path, document, list(zip(samples, loaders, strict=True)), options)
 
 
-def read_archive(path: Path, options: ReadOptions) -> Sheet:
+def read_archive(path: Path, options: ReadOptions) -> ResultTable:
     archive = Archive(path)
     if not (header := next((name for name in _HEADERS if name in archive.members), None)):
         raise NotResults(
@@ -99,7 +99,9 @@ def read_archive(path: Path, options: ReadOptions) -> Sheet:
     return _sheet(path, archive.load(header), list(found), options)
 
 
-def _sheet(path: Path, document: Any, samples: list[tuple[Sample, Loader]], options: ReadOptions) -> Sheet:
+def _sheet(
+    path: Path, document: Any, samples: list[tuple[Sample, Loader]], options: ReadOptions
+) -> ResultTable:
     header = shaped(document, _Header, path, ORIGIN)
     model = header.eval.model
     samples = [(sample, load) for sample, load in samples if not sample.cancelled]
@@ -134,7 +136,7 @@ def _sheet(path: Path, document: Any, samples: list[tuple[Sample, Loader]], opti
     return sheet
 
 
-def _headline_notes(header: _Header, sheet: Sheet) -> list[str]:
+def _headline_notes(header: _Header, sheet: ResultTable) -> list[str]:
     scores = (header.results or _Results()).scores
     headlines = [one for one in scores if sheet.score_name in (one.name, f"{one.scorer}.{one.name}")]
     metrics = headlines[0].metrics if headlines else {}

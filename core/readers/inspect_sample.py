@@ -6,12 +6,21 @@ from typing import Any
 
 from msgspec import Struct
 
+from flipwatch.core.model.records import UNKNOWN, Flag, Trial, Usage
+from flipwatch.core.model.trace import Attempt, CheckResult, Trace
+from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.parsing.transcript import chat_steps, content_text
 from flipwatch.core.readers.named_scores import NamedScores, as_number, numbers_of
-from flipwatch.core.readers.sheet import digest, errored, fault_kind, known, set_tokens, shaped, unix_time
+from flipwatch.core.readers.result_table import (
+    digest,
+    errored,
+    fault_kind,
+    known,
+    set_tokens,
+    shaped,
+    unix_time,
+)
 from flipwatch.core.readers.words import outcome_of
-from flipwatch.core.records import UNKNOWN, Attempt, CheckResult, Flag, Trace, Trial, Usage
-from flipwatch.core.tables.documents import as_text
-from flipwatch.core.transcript import chat_steps, content_text
 
 ORIGIN = "Inspect AI"
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}  # correct, partial, incorrect, no answer

@@ -11,12 +11,21 @@ import defusedxml.ElementTree
 
 from flipwatch.core.errors import InputError
 from flipwatch.core.limits import MAX_NESTING, MAX_RESULT_BYTES
+from flipwatch.core.model.records import ErrorKind, Outcome, Trial
+from flipwatch.core.model.trace import Trace
+from flipwatch.core.parsing.documents import TOO_DEEP
+from flipwatch.core.parsing.files import check_file, reading
 from flipwatch.core.readers.named_scores import as_number
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.sheet import NotResults, Row, Sheet, build_sheet, check, fault_kind, known
-from flipwatch.core.records import ErrorKind, Outcome, Trace, Trial
-from flipwatch.core.tables.documents import TOO_DEEP
-from flipwatch.core.tables.files import check_file, reading
+from flipwatch.core.readers.result_table import (
+    NotResults,
+    ResultTable,
+    Row,
+    build_sheet,
+    check,
+    fault_kind,
+    known,
+)
 
 ORIGIN = "JUnit"
 _NOT_RUN = ("notrun", "disabled", "skipped", "ignored")
@@ -76,7 +85,7 @@ def _as_pytest_meant(entries: list[TestRun], rerun: bool) -> list[TestRun]:
     return runs
 
 
-def read(path: Path, options: ReadOptions) -> Sheet:
+def read(path: Path, options: ReadOptions) -> ResultTable:
     rows = [
         Row(
             run.case,

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from flipwatch.core.errors import InputError
+from flipwatch.core.model.records import ErrorKind, Outcome, Trial
+from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.sheet import errored, scored
+from flipwatch.core.readers.result_table import errored, scored
 from flipwatch.core.readers.words import listing, outcome_of
-from flipwatch.core.records import ErrorKind, Outcome, Trial
-from flipwatch.core.tables.documents import as_text
 
 
 def as_number(value: Any) -> float:

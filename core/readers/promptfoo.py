@@ -9,18 +9,11 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.readers.named_scores import NamedScores
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.promptfoo_result import Result, leaves, result_trace, result_trial
-from flipwatch.core.readers.sheet import (
-    Row,
-    Sheet,
-    build_sheet,
-    digest,
-    family_of,
-    shaped,
-)
-from flipwatch.core.tables.documents import as_text
+from flipwatch.core.readers.result_table import ResultTable, Row, build_sheet, digest, family_of, shaped
 
 ORIGIN = "promptfoo"
 _NAME_CHARS = 60
@@ -43,7 +36,7 @@ def recognises(document: Any) -> bool:
     )
 
 
-def read(document: Any, path: Path, options: ReadOptions) -> Sheet:
+def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     results = shaped(_listed(document), list[Result], path, ORIGIN)
     if "testCase" not in _listed(document)[0]:
         _order_columns(results, document, path)

@@ -5,18 +5,12 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from flipwatch.core.model.records import ErrorKind, Flag, Trial, Usage
+from flipwatch.core.model.trace import CheckResult, Step, Trace
+from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.parsing.transcript import chat_steps
 from flipwatch.core.readers.named_scores import NamedScores, numbers_of
-from flipwatch.core.readers.sheet import (
-    digest,
-    errored,
-    fault_kind,
-    graded,
-    known,
-    set_tokens,
-)
-from flipwatch.core.records import CheckResult, ErrorKind, Flag, Step, Trace, Trial, Usage
-from flipwatch.core.tables.documents import as_text
-from flipwatch.core.transcript import chat_steps
+from flipwatch.core.readers.result_table import digest, errored, fault_kind, graded, known, set_tokens
 
 _ERROR = 2  # as `failureReason`; 1 is a failed assertion, which fills `error` too
 

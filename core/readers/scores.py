@@ -7,16 +7,16 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from flipwatch.core.errors import InputError
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.rule import Scoring
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.sheet import Sheet
-from flipwatch.core.records import Outcome
-from flipwatch.core.rule import Scoring
+from flipwatch.core.readers.result_table import ResultTable
 
 _SETTINGS = ("threshold", "selection", "later", "start", "later_start")
 
 
 def settle_scores(
-    sheet: Sheet, options: ReadOptions, file: object
+    sheet: ResultTable, options: ReadOptions, file: object
 ) -> tuple[Scoring | None, dict[str, NDArray[Any]]]:
     """What the score means, if there is one, and the columns with the verdicts that follow from it."""
     columns = dict(sheet.columns)

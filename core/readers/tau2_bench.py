@@ -6,10 +6,15 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from flipwatch.core.model.records import Outcome, Usage
+from flipwatch.core.model.trace import CheckResult, Trace
+from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.parsing.files import folder_entries
+from flipwatch.core.parsing.transcript import chat_steps
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.sheet import (
+from flipwatch.core.readers.result_table import (
+    ResultTable,
     Row,
-    Sheet,
     beside,
     build_sheet,
     check,
@@ -24,10 +29,6 @@ from flipwatch.core.readers.sheet import (
     unix_time,
 )
 from flipwatch.core.readers.tau_bench import count_replies, rewarded
-from flipwatch.core.records import CheckResult, Outcome, Trace, Usage
-from flipwatch.core.tables.documents import as_text
-from flipwatch.core.tables.files import folder_entries
-from flipwatch.core.transcript import chat_steps
 
 ORIGIN = "tau2-bench"
 _BROKEN = ("infrastructure_error", "unexpected_error")  # other endings are graded, and the agent's own doing
@@ -89,7 +90,7 @@ def recognises(document: Any) -> bool:
     return "simulations" in document or "simulation_index" in document
 
 
-def read(document: Any, path: Path, options: ReadOptions) -> Sheet:
+def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     results = shaped(document, _Results, path, ORIGIN)
     tasks = {str(task.id): task for task in results.tasks}
     model = results.info.agent_info.llm or ""

@@ -6,10 +6,14 @@ from typing import Any
 
 from msgspec import Struct
 
+from flipwatch.core.model.records import ErrorKind, Trial
+from flipwatch.core.model.trace import Trace
+from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.parsing.transcript import chat_steps
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.sheet import (
+from flipwatch.core.readers.result_table import (
+    ResultTable,
     Row,
-    Sheet,
     build_sheet,
     check,
     digest,
@@ -19,9 +23,6 @@ from flipwatch.core.readers.sheet import (
     graded,
     shaped,
 )
-from flipwatch.core.records import ErrorKind, Trace, Trial
-from flipwatch.core.tables.documents import as_text
-from flipwatch.core.transcript import chat_steps
 
 ORIGIN = "tau-bench"
 
@@ -39,7 +40,7 @@ def recognises(document: Any) -> bool:
     return isinstance(first, dict) and {"task_id", "reward", "traj"} <= first.keys()
 
 
-def read(document: Any, path: Path, options: ReadOptions) -> Sheet:
+def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     results = shaped(document, list[_Result], path, ORIGIN)
     rows = [
         Row(str(result.task_id), _trial(result), partial(_trace, result), result.trial) for result in results

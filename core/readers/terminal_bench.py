@@ -7,10 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from flipwatch.core.model.records import ErrorKind, Usage
+from flipwatch.core.model.trace import Trace
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.sheet import (
+from flipwatch.core.readers.result_table import (
+    ResultTable,
     Row,
-    Sheet,
     beside,
     build_sheet,
     check,
@@ -23,7 +25,6 @@ from flipwatch.core.readers.sheet import (
     unfinished,
     unix_time,
 )
-from flipwatch.core.records import ErrorKind, Trace, Usage
 
 ORIGIN = "terminal-bench"
 METADATA = "run_metadata.json"
@@ -63,7 +64,7 @@ def recognises(document: Any) -> bool:
     return isinstance(first, dict) and {"task_id", "is_resolved", "failure_mode"} <= first.keys()
 
 
-def read(document: Any, path: Path, options: ReadOptions) -> Sheet:
+def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     results = shaped(document["results"], list[_Result], path, ORIGIN)
     file = beside(path, METADATA) if path.name == "results.json" else None
     metadata = shaped(load_json(file), _Metadata, file, ORIGIN) if file else _Metadata()

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from flipwatch.core.phrases import listed
-from flipwatch.core.records import ErrorKind, Outcome
+from flipwatch.core.model.records import ErrorKind, Outcome
+from flipwatch.core.wording import listed
 
 _PASS = (
     "pass passed passing true t yes y ok correct c success succeeded successful resolved solved safe ✓ ✔ ✅"

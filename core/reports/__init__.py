@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from flipwatch.core.errors import FlipwatchError, suggest
 
 if TYPE_CHECKING:
-    from flipwatch.core.results import Source
-    from flipwatch.core.summary.model import Summary
+    from flipwatch.core.model.results import Source
+    from flipwatch.core.model.summary import Summary
 
 # Format → module, imported when first used.
 FORMATS = {

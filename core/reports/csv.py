@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from flipwatch.core.phrases import printable
-from flipwatch.core.records import ErrorKind, Flag, Outcome
-from flipwatch.core.results import Results, Source
-from flipwatch.core.summary.model import Summary
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome
+from flipwatch.core.model.results import Results, Source
+from flipwatch.core.model.summary import Summary
+from flipwatch.core.wording import printable
 
 _FIGURES = ("selection", "later", "cost", "judge_cost", "seconds", "wait", "overhead", "finished")
 _COUNTS = (

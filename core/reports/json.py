@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from flipwatch.core.results import Source
-from flipwatch.core.summary.model import Summary
+from flipwatch.core.model.results import Source
+from flipwatch.core.model.summary import Summary
 
 # JSON allows these raw, but a terminal would obey them.
 _TERMINAL_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flipwatch.core import phrases
+from flipwatch.core import wording
 from flipwatch.core.explain.rows import outcome_words
-from flipwatch.core.records import Flag, Outcome
+from flipwatch.core.model.records import Flag, Outcome
+from flipwatch.core.model.results import Source
+from flipwatch.core.model.summary import ArmSummary, Summary
 from flipwatch.core.reports.outline.decision import reason_words
-from flipwatch.core.results import Source
-from flipwatch.core.summary.model import ArmSummary, Summary
 from flipwatch.core.summary.stopping import judged_arms
 from flipwatch.core.summary.tally import Tally, tally
 
@@ -31,21 +31,21 @@ class _Test(NamedTuple):
 
 
 def render(source: Source, summary: Summary) -> str:
-    scoring, counts = phrases.scoring_of(summary), tally(source.results)
-    facts = {"decision": summary.decision, "status": summary.status, "rule": phrases.rule_name(summary)}
+    scoring, counts = wording.scoring_of(summary), tally(source.results)
+    facts = {"decision": summary.decision, "status": summary.status, "rule": wording.rule_name(summary)}
     facts |= {"simulated": "true"} if summary.simulated else {}
     totals: Counter[str] = Counter()
     gates = (_gate(summary, summary.arms[arm]) for arm in judged_arms(source.results.design))
     suites = [_suite("gate", facts, gates, totals)]
     for position, arm in enumerate(summary.arms):
         tests = _cases(source, counts, position)
-        suites.append(_suite(arm.name, {"result": phrases.headline(arm, scoring)}, tests, totals))
+        suites.append(_suite(arm.name, {"result": wording.headline(arm, scoring)}, tests, totals))
     start = f'<testsuites name="{_safe(summary.name)}" {_counts(totals)}>\n'
     return "".join(['<?xml version="1.0" encoding="UTF-8"?>\n', start, *suites, "</testsuites>\n"])
 
 
 def _safe(text: str) -> str:
-    return escape(phrases.printable(text))
+    return escape(wording.printable(text))
 
 
 def _counts(tags: Counter[str]) -> str:
@@ -82,7 +82,7 @@ def _test(test: _Test) -> str:
 
 
 def _gate(summary: Summary, arm: ArmSummary) -> _Test:
-    lines = [phrases.headline(arm, phrases.scoring_of(summary))]
+    lines = [wording.headline(arm, wording.scoring_of(summary))]
     lines += [comparison.sentence for comparison in summary.comparisons if comparison.candidate == arm.name]
     reasons = [reason_words(reason) for reason in arm.gate.reasons]
     decision = arm.gate.decision
@@ -114,10 +114,10 @@ class _Case(NamedTuple):
         return "skipped" if self.passed < self.graded or self.finished == self.noncompliant else "", ""
 
     def message(self, scored: bool) -> str:
-        parts = [f"passed {self.passed:,} of {phrases.counted(self.graded, 'graded run')}"] * bool(
+        parts = [f"passed {self.passed:,} of {wording.counted(self.graded, 'graded run')}"] * bool(
             self.graded
         )
-        parts += [f"mean {phrases.score(self.mean)}"] if scored and self.finished else []
+        parts += [f"mean {wording.score(self.mean)}"] if scored and self.finished else []
         others = {
             "sev-1": self.sev1,
             "unclear": self.graded - self.passed - self.failed,

@@ -3,10 +3,10 @@
 import re
 from html import escape
 
+from flipwatch.core.model.results import Source
+from flipwatch.core.model.summary import Summary
 from flipwatch.core.reports.outline import describe
 from flipwatch.core.reports.outline.blocks import Block, Facts, Paragraph, Plot, Section, Table, flat
-from flipwatch.core.results import Source
-from flipwatch.core.summary.model import Summary
 
 MOST_CHARACTERS = 60_000  # GitHub refuses a comment past 65,536
 _MARKS = {"pass": "✅", "blocked": "❌", "undecided": "⚠️"}

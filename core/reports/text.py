@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from shutil import get_terminal_size
 from unicodedata import combining, east_asian_width
 
+from flipwatch.core.model.results import Source
+from flipwatch.core.model.summary import Summary
 from flipwatch.core.reports.outline import describe
 from flipwatch.core.reports.outline.blocks import Bar, Block, Facts, Paragraph, Plot, Section, Table, flat
-from flipwatch.core.results import Source
-from flipwatch.core.summary.model import Summary
 
 _TERMINAL = get_terminal_size().columns if sys.stdout and sys.stdout.isatty() else 100
 WIDTH = min(max(_TERMINAL, 72), 100)

@@ -15,8 +15,9 @@ from typing import Any
 import msgspec
 
 from flipwatch.core.errors import FlipwatchError
-from flipwatch.core.harness.orders import Finished, Order
-from flipwatch.core.records import ErrorKind, Outcome, Trace, Trial
+from flipwatch.core.harness.executor import TrialRequest, TrialResult
+from flipwatch.core.model.records import ErrorKind, Outcome, Trial
+from flipwatch.core.model.trace import Trace
 from flipwatch.core.runner import cluster_worker
 from flipwatch.core.suite.model import Suite
 
@@ -35,11 +36,11 @@ class _Worker:
 
 
 class Cluster:
-    def __init__(self, address: str, suite: Suite, *, aa: bool, replaying: bool) -> None:
+    def __init__(self, address: str, suite: Suite, *, aa: bool, offline: bool) -> None:
         self._address = address
         self._key = secrets.token_hex(8)
         tables = suite.tables | {"timeout": suite.settings.timeout}
-        self._lease = cluster_worker.Lease(tables, suite.file, str(suite.folder), aa, replaying)
+        self._lease = cluster_worker.Lease(tables, suite.file, str(suite.folder), aa, offline)
         self._client: Any = None
         self._workers: dict[str, _Worker] = {}
         self._backoff_until = 0.0
@@ -67,7 +68,7 @@ class Cluster:
     def backoff_seconds(self) -> float:
         return max(0.0, self._backoff_until - time.monotonic())
 
-    async def run(self, order: Order) -> Finished:
+    async def run(self, order: TrialRequest) -> TrialResult:
         queued = time.monotonic()
         worker = await self._free_worker()
         waited = time.monotonic() - queued
@@ -79,12 +80,12 @@ class Cluster:
             call.cancel()
             worker.busy -= 1
             self._change.set()
-        if not isinstance(answer, Finished):
+        if not isinstance(answer, TrialResult):
             self._lose(worker.address)
             trial = Trial(
                 order.arm, order.case, order.run, Outcome.ERROR, ErrorKind.CRASH, load=order.load, wait=0
             )
-            answer = Finished(
+            answer = TrialResult(
                 trial, Trace(error=f"the worker {worker.name} was lost during the trial: {answer}")
             )
         answer.trial.wait += waited

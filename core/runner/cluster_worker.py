@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flipwatch.core.errors import FlipwatchError
-from flipwatch.core.harness.orders import Finished, Order
+from flipwatch.core.harness.executor import TrialRequest, TrialResult
 from flipwatch.core.harness.trial import Harness
 from flipwatch.core.suite.load import build_suite
 
@@ -22,7 +22,7 @@ class Lease:
     file: str
     folder: str
     aa: bool
-    replaying: bool
+    offline: bool
 
 
 @dataclass
@@ -44,9 +44,7 @@ async def join(key: str, lease: Lease, share: float) -> str:
     if not folder.is_dir():
         return f"there is no folder {folder}; put the suite's code there, or set FLIPWATCH_FOLDER"
     try:
-        harness = Harness(
-            build_suite(lease.tables, lease.file, folder, aa=lease.aa), replaying=lease.replaying
-        )
+        harness = Harness(build_suite(lease.tables, lease.file, folder, aa=lease.aa), offline=lease.offline)
         harness.services.share = share
         tenant = _tenants[key] = _Tenant(harness)
         await harness.prepare()
@@ -64,7 +62,7 @@ async def renew(key: str, share: float) -> float:
     return tenant.harness.backoff_seconds()
 
 
-async def run(key: str, order: Order) -> Finished:
+async def run(key: str, order: TrialRequest) -> TrialResult:
     tenant = _tenants[key]
     tenant.tasks.add(task := asyncio.create_task(tenant.harness.run(order)))
     task.add_done_callback(tenant.tasks.discard)

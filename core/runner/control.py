@@ -4,9 +4,10 @@ from collections.abc import Coroutine
 from typing import Any
 
 from flipwatch.core.errors import FlipwatchError
-from flipwatch.core.harness.orders import Executor, Order
-from flipwatch.core.records import Stage
-from flipwatch.core.replay.recordings import Recording, Recordings, bypassing_arms
+from flipwatch.core.harness.executor import Executor, TrialRequest
+from flipwatch.core.model.records import Stage
+from flipwatch.core.model.trace import Replay
+from flipwatch.core.runner.recordings import Recording, Recordings, bypassing_arms
 from flipwatch.core.runner.session import Session
 from flipwatch.core.suite.model import Suite
 
@@ -57,8 +58,10 @@ class Control:
         return self._replay(recording) if recording else None
 
     async def _replay(self, recording: Recording) -> None:
-        order = Order(
-            *recording.cell, self._session.load, recording.fixtures, recording.outcome, self._latencies
+        order = TrialRequest(
+            *recording.cell,
+            self._session.load,
+            Replay("control", recording.fixtures, outcome=recording.outcome, latencies=self._latencies),
         )
         self._session.save(Stage.CONTROL, await self._executor.run(order))
         self.done += 1

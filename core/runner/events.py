@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from flipwatch.core.records import Trace, Verdict
-from flipwatch.core.summary.model import Summary
+from flipwatch.core.model.records import Verdict
+from flipwatch.core.model.summary import Summary
+from flipwatch.core.model.trace import Trace
 
 
 class Started(Struct, frozen=True):

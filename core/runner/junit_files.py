@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from flipwatch.core.errors import InputError
+from flipwatch.core.model.records import Outcome
 from flipwatch.core.readers.junit import TestRun, read_tests
-from flipwatch.core.records import Outcome
 
 _NOT_SEARCHED = ("node_modules", "venv", "site-packages", "__pycache__")
 _MOST_FOLDERS = 2000

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from flipwatch.core.harness.orders import Executor, Finished, Order
-from flipwatch.core.records import Attempt, ErrorKind, Flag, Outcome, Stage, Trial, Usage
-from flipwatch.core.results import Results, check_size
-from flipwatch.core.runner.brakes import Brakes, Budget
+from flipwatch.core.harness.executor import Executor, TrialRequest, TrialResult
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Stage, Trial, Usage
+from flipwatch.core.model.results import Results, check_size
+from flipwatch.core.model.trace import Attempt
+from flipwatch.core.runner.budget import Budget
+from flipwatch.core.runner.circuit_breaker import CircuitBreaker
 from flipwatch.core.runner.control import bypass_note
+from flipwatch.core.runner.scheduler import Scheduler, Slot
 from flipwatch.core.runner.session import Session
-from flipwatch.core.schedule import Scheduler, Slot
 from flipwatch.core.suite.model import Suite
 
 
@@ -35,7 +37,7 @@ class Live:
         self._redo = set(zip(*(trials[name][again].tolist() for name in ("arm", "case", "run")), strict=True))
         self._scheduler = Scheduler(results, warm, redo=self._redo)
         self._scheduler.extend(session.progress.runs)
-        self._brakes = Brakes(session, suite.settings.max_error_streak)
+        self._breaker = CircuitBreaker(session, suite.settings.max_error_streak)
         self._budget = budget
         budget.spend(0)
         self.concurrency = suite.settings.concurrency
@@ -64,7 +66,7 @@ class Live:
 
     def conclude(self) -> None:
         session, progress = self._session, self._session.progress
-        if unanswered := self._brakes.unanswered():
+        if unanswered := self._breaker.unanswered():
             session.stop(unanswered)
         elif not session.stop_reason or self.done == self.total:
             progress.status, progress.reason = "complete", self._scheduler.ended
@@ -75,12 +77,12 @@ class Live:
         if live:
             session.in_flight.add(cell)
         try:
-            finished = await self._executor.run(Order(*cell, load=session.load))
+            finished = await self._executor.run(TrialRequest(*cell, load=session.load))
         finally:
             if live:
                 session.in_flight.discard(cell)
         again = live and cell in self._redo
-        self._brakes.watch(finished, again=again)
+        self._breaker.watch(finished, again=again)
         self._budget.charge(finished)
         self._watch_for_bypass(finished.trial)
         if again:
@@ -99,7 +101,7 @@ class Live:
         elif trial.outcome != Outcome.ERROR:
             self._session.note(note)
 
-    def _carry_over(self, cell: tuple[int, int, int], finished: Finished) -> None:
+    def _carry_over(self, cell: tuple[int, int, int], finished: TrialResult) -> None:
         """The error that this trial replaces was an attempt at it, and may have cost money."""
         experiment, trial, trace = self._session.experiment, finished.trial, finished.trace
         before, story = experiment.results.trials.find(*cell), experiment.trace(*cell)

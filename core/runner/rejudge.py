@@ -7,10 +7,11 @@ from typing import Any
 from flipwatch.core.arms.base import Output
 from flipwatch.core.checks.verdict import outcome_of
 from flipwatch.core.errors import FlipwatchError
-from flipwatch.core.harness.orders import Order
+from flipwatch.core.harness.executor import TrialRequest
 from flipwatch.core.harness.trial import Harness, run_check
-from flipwatch.core.records import Outcome, Rejudgement
-from flipwatch.core.runner.brakes import HOPELESS_IN_A_ROW, Budget
+from flipwatch.core.model.records import Outcome, Rejudgement
+from flipwatch.core.runner.budget import Budget
+from flipwatch.core.runner.circuit_breaker import HOPELESS_IN_A_ROW
 from flipwatch.core.runner.session import Session
 from flipwatch.core.suite.model import Suite
 
@@ -48,7 +49,7 @@ class Rejudge:
         ):
             if check.kind != "judge":
                 continue
-            context = self._harness.context(Order(*cell))
+            context = self._harness.context(TrialRequest(*cell))
             record = Rejudgement(*cell, first.name, outcome_of(first), [], [])
             for _ in range(self._times):
                 result, remedy = await run_check(context, check, output)
@@ -57,7 +58,7 @@ class Rejudge:
                 self._hopeless = self._hopeless + 1 if remedy else 0
                 if self._hopeless >= HOPELESS_IN_A_ROW:
                     raise FlipwatchError(f"{remedy}, then rejudge. The last error: {result.reason}")
-            record.cost = None if math.isnan(context.ledger.cost) else context.ledger.cost
+            record.cost = None if math.isnan(context.call_log.cost) else context.call_log.cost
             self._session.writer.add_rejudgement(record)
             self._budget.spend(record.cost or 0)
         self.done += 1

@@ -12,19 +12,20 @@ from typing import Any
 
 from msgspec import structs
 
-from flipwatch.core.calls.faults import TrialError
 from flipwatch.core.errors import FlipwatchError
-from flipwatch.core.harness.orders import Finished
+from flipwatch.core.harness.executor import TrialResult
 from flipwatch.core.harness.trial import safe_trace
+from flipwatch.core.model.records import ErrorKind, Outcome, Stage, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Trials
+from flipwatch.core.model.trace import CheckResult, Trace
+from flipwatch.core.model.trial_error import TrialError
 from flipwatch.core.processes.child import Children, find_program
 from flipwatch.core.readers.junit import TestRun
-from flipwatch.core.records import CheckResult, ErrorKind, Outcome, Stage, Trace, Trial
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Trials
 from flipwatch.core.runner.junit_files import stamps, tests_in
-from flipwatch.core.runner.recipes import without_secrets
+from flipwatch.core.runner.run_configs import without_secrets
 from flipwatch.core.runner.session import Session
 from flipwatch.core.secrets import REDACTED, Secrets
-from flipwatch.core.store.recipe import Recipe
+from flipwatch.core.store.run_config import RunConfig
 
 DEFAULT_TIMEOUT = 3600.0
 _PLACEHOLDER = "{junit}"
@@ -37,24 +38,26 @@ _SHARED_REPORT = (
 )
 
 
-def command_design(recipe: Recipe, runs: int) -> Design:
-    if not find_program(recipe.command[0], Path(recipe.folder)):
-        raise FlipwatchError(f"{recipe.command[0]!r} was not found, or is not executable")
-    name = shlex.join(without_secrets(recipe).command)
-    arm = ArmInfo(Path(recipe.command[0]).name, "command")
+def command_design(config: RunConfig, runs: int) -> Design:
+    if not find_program(config.command[0], Path(config.folder)):
+        raise FlipwatchError(f"{config.command[0]!r} was not found, or is not executable")
+    name = shlex.join(without_secrets(config).command)
+    arm = ArmInfo(Path(config.command[0]).name, "command")
     return Design(name[:80], [arm], [_WHOLE_COMMAND], runs, origin="command", created=time.time())
 
 
 class Repeats:
-    def __init__(self, session: Session, recipe: Recipe, children: Children, scratch: Path, *, errors: bool):
-        self._session, self._recipe, self._children, self._scratch = session, recipe, children, scratch
-        if any(REDACTED in word for word in recipe.command):
+    def __init__(
+        self, session: Session, config: RunConfig, children: Children, scratch: Path, *, errors: bool
+    ):
+        self._session, self._config, self._children, self._scratch = session, config, children, scratch
+        if any(REDACTED in word for word in config.command):
             raise FlipwatchError("The command held a key, which was not stored, so it cannot be run again.")
-        if not Path(recipe.folder).is_dir():
-            raise FlipwatchError(f"{recipe.folder}: the command ran in this folder, which is gone")
+        if not Path(config.folder).is_dir():
+            raise FlipwatchError(f"{config.folder}: the command ran in this folder, which is gone")
         self._secrets = Secrets()
-        self._secrets.add_from_command(recipe.command)
-        self._secrets.add_from_dotenv(Path(recipe.folder))
+        self._secrets.add_from_command(config.command)
+        self._secrets.add_from_dotenv(Path(config.folder))
         trials = session.experiment.results.trials
         again = set(trials["run"][trials["outcome"] == Outcome.ERROR].tolist()) if errors else set()
         self._started = set(trials["run"].tolist()) - again
@@ -65,7 +68,7 @@ class Repeats:
             for run in trials["run"].tolist():
                 self._cut_short[run] = ErrorKind.CRASH, session.experiment.trace(0, 0, run) or Trace()
         self._next_run = 1
-        self.concurrency = recipe.concurrency or 1
+        self.concurrency = config.concurrency or 1
         self.done = len(self._started)
 
     @property
@@ -95,8 +98,8 @@ class Repeats:
             self._session.progress.status = "complete"
 
     async def _repeat(self, run: int) -> None:
-        recipe, report = self._recipe, self._scratch / f"{run}.xml"
-        search = Path(recipe.folder), recipe.command, recipe.junit
+        config, report = self._config, self._scratch / f"{run}.xml"
+        search = Path(config.folder), config.command, config.junit
         cells = {(0, case, run) for case in range(len(self._session.design.cases))}
         self._session.in_flight |= cells
         try:
@@ -113,11 +116,11 @@ class Repeats:
         if tests and files != [report] and self.concurrency > 1:
             self._session.stop(_SHARED_REPORT, 0)
             return
-        words = " ".join(recipe.command)
+        words = " ".join(config.command)
         expected = (
             self._has_tests
             or report.exists()
-            or recipe.junit
+            or config.junit
             or _PYTEST.search(words)
             or _PLACEHOLDER in words
         )
@@ -130,11 +133,11 @@ class Repeats:
         self.done += 1
 
     async def _execute(self, run: int, report: Path) -> tuple[int | TrialError, Trace]:
-        command = [word.replace(_PLACEHOLDER, str(report)) for word in self._recipe.command]
+        command = [word.replace(_PLACEHOLDER, str(report)) for word in self._config.command]
         options = f"{os.environ.get('PYTEST_ADDOPTS', '')} --junitxml={shlex.quote(str(report))}"
         environment = {"FLIPWATCH_RUN": str(run), "FLIPWATCH_JUNIT": str(report), "PYTEST_ADDOPTS": options}
-        limit = self._recipe.timeout or DEFAULT_TIMEOUT
-        trace = Trace(shlex.join(self._recipe.command))
+        limit = self._config.timeout or DEFAULT_TIMEOUT
+        trace = Trace(shlex.join(self._config.command))
         try:
             child = await self._children.start(command, environment, chatty=True)
         except TrialError as error:
@@ -209,7 +212,7 @@ class Repeats:
     def _save(self, trial: Trial, trace: Trace) -> None:
         if (earlier := self._earlier.find(0, trial.case, trial.run)) and earlier.outcome != Outcome.ERROR:
             return  # a run that is made again for its errors keeps the verdicts that it had
-        self._session.save(Stage.LIVE, Finished(trial, safe_trace(trace, self._secrets)), again=True)
+        self._session.save(Stage.LIVE, TrialResult(trial, safe_trace(trace, self._secrets)), again=True)
 
 
 def _status_trace(trace: Trace, status: int) -> Trace:

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from msgspec import structs
 
-from flipwatch.core.harness.orders import Finished
-from flipwatch.core.records import ErrorKind, Outcome, Stage
+from flipwatch.core.harness.executor import TrialResult
+from flipwatch.core.model.records import ErrorKind, Outcome, Stage
 from flipwatch.core.runner.events import Event, Progressed, Started, TrialFinished
 from flipwatch.core.runner.job import Task
 from flipwatch.core.store.experiment import ExperimentFile
@@ -122,7 +122,7 @@ class Session:
         if failures:
             raise failures[0]
 
-    def save(self, stage: Stage, finished: Finished, *, again: bool = False) -> None:
+    def save(self, stage: Stage, finished: TrialResult, *, again: bool = False) -> None:
         trial = finished.trial
         trial.finished = time.time()
         trial.model, trial.worker = self._label(finished.model), self._label(finished.worker)

@@ -12,11 +12,9 @@ from msgspec import structs
 
 from flipwatch.core.errors import FlipwatchError
 from flipwatch.core.harness.trial import Harness
-from flipwatch.core.phrases import listed
 from flipwatch.core.processes.child import Children
-from flipwatch.core.replay import recordings
-from flipwatch.core.runner import recipes
-from flipwatch.core.runner.brakes import Budget
+from flipwatch.core.runner import recordings, run_configs
+from flipwatch.core.runner.budget import Budget
 from flipwatch.core.runner.control import Control, replayable_arms
 from flipwatch.core.runner.events import Event
 from flipwatch.core.runner.job import Job, Task
@@ -26,6 +24,7 @@ from flipwatch.core.runner.rejudge import DEFAULT_TIMES, Rejudge
 from flipwatch.core.runner.session import LiveWork, Session
 from flipwatch.core.secrets import Secrets
 from flipwatch.core.suite.model import Suite
+from flipwatch.core.wording import listed
 
 
 class _Item(NamedTuple):
@@ -101,26 +100,26 @@ class Stages:
 
     async def _set_up_live(self) -> LiveWork:
         opened, errors = self._opened, self._job.errors
-        if opened.recipe.command:
+        if opened.config.command:
             from flipwatch.core.runner.repeats import Repeats
 
-            children = Children(Path(opened.recipe.folder))
+            children = Children(Path(opened.config.folder))
             self._cleanup.push_async_callback(children.close)
             scratch = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="flipwatch-")))
-            return Repeats(self._session, opened.recipe, children, scratch, errors=errors)
+            return Repeats(self._session, opened.config, children, scratch, errors=errors)
         ready = opened.ready = opened.ready or await self._take_up_suite()
         return Live(self._session, ready.suite, ready.executor, ready.warm, self._budget, errors=errors)
 
     async def _take_up_suite(self) -> Ready:
         session, opened = self._session, self._opened
-        suite, accepted = recipes.suite_to_resume(
-            session.experiment, opened.recipe, accept_code_change=self._job.accept_code_change
+        suite, accepted = run_configs.suite_to_resume(
+            session.experiment, opened.config, accept_code_change=self._job.accept_code_change
         )
-        ready = await get_ready(suite, opened.recipe, self._cleanup)
+        ready = await get_ready(suite, opened.config, self._cleanup)
         if accepted:
             session.note(f"After {len(session.experiment.results.trials):,} trials, {listed(accepted)}.")
-        opened.recipe = recipes.describe(opened.recipe, suite)
-        session.writer.set("recipe", recipes.without_secrets(opened.recipe))
+        opened.config = run_configs.describe(opened.config, suite)
+        session.writer.set("recipe", run_configs.without_secrets(opened.config))
         if suite.settings.spending_cap != session.design.spending_cap:
             session.design = structs.replace(session.design, spending_cap=suite.settings.spending_cap)
             session.writer.set_design(session.design)
@@ -132,14 +131,16 @@ class Stages:
         await self._session.committed()
         opened.experiment.refresh()
         return (
-            opened.ready.suite if opened.ready else recipes.suite_to_replay(opened.experiment, opened.recipe)
+            opened.ready.suite
+            if opened.ready
+            else run_configs.suite_to_replay(opened.experiment, opened.config)
         )
 
     async def _run_control(self, _count: int | None) -> None:
         session, opened, suite = self._session, self._opened, await self._frozen_suite()
         kept, opened.kept_fixtures = opened.kept_fixtures, None
         to_replay = kept or recordings.from_experiment(session.experiment, replayable_arms(suite))
-        async with aclosing(executor_for(suite, opened.recipe, replaying=True)) as executor:
+        async with aclosing(executor_for(suite, opened.config, offline=True)) as executor:
             await executor.prepare()
             await session.drive("control", Control(session, suite, executor, to_replay, self._job.latencies))
 

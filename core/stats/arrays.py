@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
-Span = tuple[float, float]
 
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> Floats:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flipwatch.core.stats.arrays import Floats, Ints, Span, mean_of, ratio
+from flipwatch.core.model.records import Interval
+from flipwatch.core.stats.arrays import Floats, Ints, mean_of, ratio
 from flipwatch.core.stats.intervals import exact_binomial, padded_rate
 
 
@@ -49,7 +50,7 @@ def disagreement(passed: Ints, graded: Ints) -> float | None:
     return mean_of(ratio(2 * passed * (graded - passed), graded * (graded - 1)))
 
 
-def all_of_k(hits: Ints, graded: Ints, ks: Iterable[int]) -> Iterator[tuple[float, Span]]:
+def all_of_k(hits: Ints, graded: Ints, ks: Iterable[int]) -> Iterator[tuple[float, Interval]]:
     """For each k, the mean of C(hits, k) / C(graded, k) over the cases with k runs, and its interval."""
     hits, graded = hits[graded > 0], graded[graded > 0]
     base = int(graded.max(initial=0)) + 1

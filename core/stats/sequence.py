@@ -12,7 +12,8 @@ from math import inf, log
 
 import numpy as np
 
-from flipwatch.core.stats.arrays import Bools, Floats, Ints, Span
+from flipwatch.core.model.records import Interval
+from flipwatch.core.stats.arrays import Bools, Floats, Ints
 from flipwatch.core.stats.draws import Rounds
 
 BET_SIZES = np.array([2, 1, 1 / 4, 1 / 16, 1 / 64])[:, None]
@@ -46,7 +47,7 @@ class Track:
     low: Floats
     high: Floats
 
-    def at(self, step: float = inf) -> Span | None:
+    def at(self, step: float = inf) -> Interval | None:
         look = int(self.steps.searchsorted(step, "right")) - 1
         if look < 0 or not np.isfinite(self.high[look] - self.low[look]):
             return None

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flipwatch.core.stats.arrays import Bools, Floats, Ints, Span, common_denominator, ratio
+from flipwatch.core.model.records import Interval
+from flipwatch.core.stats.arrays import Bools, Floats, Ints, common_denominator, ratio
 from flipwatch.core.stats.draws import Purpose, hashed
 from flipwatch.core.stats.intervals import around, standard_error
 from flipwatch.core.stats.special import beta_cdf, t_tails
@@ -83,7 +84,7 @@ def two_proportions(baseline: Floats, candidate: Floats) -> float:
 
 
 class Welch(NamedTuple):
-    interval: Span
+    interval: Interval
     p: float
 
 

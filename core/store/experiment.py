@@ -12,12 +12,14 @@ import numpy as np
 import zstandard
 
 from flipwatch.core.limits import MAX_RESULT_BYTES
-from flipwatch.core.records import ErrorKind, Fixture, Outcome, Rejudgement, Review, Stage, Trace
-from flipwatch.core.results import Design, Progress, Results
+from flipwatch.core.model.forks import Fork
+from flipwatch.core.model.records import ErrorKind, Outcome, Rejudgement, Review, Stage
+from flipwatch.core.model.results import Design, Progress, Results, Spend
+from flipwatch.core.model.trace import Fixture, Trace
 from flipwatch.core.stats.draws import drawn
 from flipwatch.core.store.figures import unpack
 from flipwatch.core.store.lock import has_runner, last_words
-from flipwatch.core.store.recipe import Recipe
+from flipwatch.core.store.run_config import RunConfig
 from flipwatch.core.store.schema import CELL, connect, damaged, explained, is_sqlite
 
 T = TypeVar("T")
@@ -71,17 +73,17 @@ class ExperimentFile:
     def trace(self, arm: int, case: int, run: int, stage: Stage = Stage.LIVE) -> Trace | None:
         return self._unpack("trace", Trace, (stage, arm, case, run))
 
-    def fixtures(self, arm: int, case: int, run: int) -> list[Fixture]:
-        return self._unpack("fixtures", list[Fixture], (Stage.LIVE, arm, case, run)) or []
+    def fixtures(self, arm: int, case: int, run: int, stage: Stage = Stage.LIVE) -> list[Fixture]:
+        return self._unpack("fixtures", list[Fixture], (stage, arm, case, run)) or []
 
-    def recipe(self) -> Recipe:
-        recipe = self._meta("recipe", Recipe) or Recipe()
-        recipe.follow(self.path.resolve().parent)
-        return recipe
+    def config(self) -> RunConfig:
+        config = self._meta("recipe", RunConfig) or RunConfig()
+        config.follow(self.path.resolve().parent)
+        return config
 
     def code(self) -> list[str]:
-        recipe = self.recipe()
-        return [*recipe.code, f"in the folder {recipe.folder}"] if recipe.code else []
+        config = self.config()
+        return [*config.code, f"in the folder {config.folder}"] if config.code else []
 
     def review(self, review: Review) -> None:
         self._query("INSERT INTO reviews (review) VALUES (?)", [msgspec.json.encode(review)])
@@ -142,7 +144,10 @@ class ExperimentFile:
         results.progress = progress
         results.labels = self._meta("labels", list[str]) or [""]
         results.trials.reserve(len(results.design.arms), len(results.design.cases), progress.runs)
+        results.spend = self._meta("spend", Spend)
         self._read_trials(results)
+        if len(results.fork_trials):
+            results.forks += self._new_records("forks", "fork", Fork)
         self._read_verdicts_given_later(results)
         self._mark_grid(results)
         self.results, self._seen_generation = results, generation

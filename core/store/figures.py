@@ -6,8 +6,8 @@ import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from flipwatch.core.records import Trial
-from flipwatch.core.results import TRIAL_DTYPE, TRIAL_LAYOUT
+from flipwatch.core.model.records import Trial
+from flipwatch.core.model.results import TRIAL_DTYPE, TRIAL_LAYOUT
 
 _STORED = np.dtype([*TRIAL_DTYPE.descr, ("check", "<u4")])
 _TOTAL = 0x466C6970  # what the 32-bit words of a record add up to

@@ -19,7 +19,7 @@ SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 PRAGMA journal_mode = WAL;
--- JSON documents: design, progress, labels, recipe, and a generation that changes when rows are removed.
+-- JSON documents: design, progress, labels, config, and a generation that changes when rows are removed.
 CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 -- `figures` is a packed Trial and its checksum. A redone error stays, with `superseded` set.
 CREATE TABLE trials (
@@ -31,6 +31,7 @@ CREATE TABLE trials (
 CREATE TABLE traces (id INTEGER PRIMARY KEY REFERENCES trials, trace BLOB NOT NULL, fixtures BLOB);
 CREATE TABLE chances (run INTEGER PRIMARY KEY, chances BLOB NOT NULL);
 CREATE TABLE rejudgements (id INTEGER PRIMARY KEY, rejudgement BLOB NOT NULL);
+CREATE TABLE forks (id INTEGER PRIMARY KEY, fork BLOB NOT NULL);
 -- The two tables that viewers add to.
 CREATE TABLE reviews (id INTEGER PRIMARY KEY, review BLOB NOT NULL);
 CREATE TABLE requests (id INTEGER PRIMARY KEY AUTOINCREMENT, action TEXT NOT NULL, count INTEGER NOT NULL);

@@ -18,11 +18,13 @@ import zstandard
 from numpy.typing import NDArray
 
 from flipwatch.core.errors import StoreError
-from flipwatch.core.records import Fixture, Outcome, Rejudgement, Stage, Trace, Trial
-from flipwatch.core.results import Design, Progress
+from flipwatch.core.model.forks import Fork
+from flipwatch.core.model.records import Outcome, Rejudgement, Stage, Trial
+from flipwatch.core.model.results import Design, Progress
+from flipwatch.core.model.trace import Fixture, Trace
 from flipwatch.core.store.figures import pack
 from flipwatch.core.store.lock import RunnerLock
-from flipwatch.core.store.recipe import Recipe
+from flipwatch.core.store.run_config import RunConfig
 from flipwatch.core.store.schema import CELL, SCHEMA, connect, damaged, explained
 
 Statement = tuple[str, Sequence[Any]]
@@ -57,14 +59,14 @@ class Writer:
         self._thread.start()
 
     @classmethod
-    def create(cls, path: Path, design: Design, recipe: Recipe | None = None) -> Self:
+    def create(cls, path: Path, design: Design, config: RunConfig | None = None) -> Self:
         refuse_existing(path)
         with explained(path):
             path.parent.mkdir(parents=True, exist_ok=True)
         with _locked(path) as lock:
             refuse_existing(path)
             progress = Progress(status="running", activity="live", runs=design.runs or 0)
-            _lay_out(path, {"design": design, "progress": progress, "recipe": recipe or Recipe()})
+            _lay_out(path, {"design": design, "progress": progress, "recipe": config or RunConfig()})
             return cls(path, lock)
 
     @classmethod
@@ -110,6 +112,9 @@ class Writer:
 
     def add_rejudgement(self, rejudgement: Rejudgement) -> None:
         self._put([("INSERT INTO rejudgements (rejudgement) VALUES (?)", (_encode(rejudgement),))])
+
+    def add_fork(self, fork: Fork) -> None:
+        self._put([("INSERT INTO forks (fork) VALUES (?)", (_encode(fork),))])
 
     def clear(self, stage: Stage) -> None:
         self._put(

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from flipwatch.core.case_files import FIELDS
 from flipwatch.core.checks.base import Check
 from flipwatch.core.errors import InputError, near_miss
-from flipwatch.core.suite.model import Case
-from flipwatch.core.tables.documents import as_text, parse_json
+from flipwatch.core.model.case import Case
+from flipwatch.core.parsing.documents import as_text, parse_json
+from flipwatch.core.suite.case_files import FIELDS
 
 _SEVERITIES = {"1": 1, "2": 2, "3": 3, "unsafe": 2, "concern": 3}
 _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0", "")
@@ -16,21 +16,27 @@ _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0", "")
 ReadCheck = Callable[[Any, str, str], Check]  # a table, its file and its place
 
 
-def build_cases(found: list[tuple[str, dict[str, Any]]], read_check: ReadCheck) -> list[Case]:
-    """Cases are numbered when none has an id."""
+def build_cases(
+    found: list[tuple[str, dict[str, Any]]], read_check: ReadCheck
+) -> tuple[list[Case], dict[str, list[Check]]]:
+    """Return the cases, and their own checks by id. Cases are numbered when none has an id."""
     numbered = not any("id" in fields for _, fields in found)
     places: dict[str, str] = {}
     families: dict[str, str] = {}  # "Billing" and "billing" are one
-    cases = []
+    cases, own_checks = [], {}
     for number, (place, fields) in enumerate(found, 1):
         fields["id"] = str(number) if numbered else as_text(fields.get("id")).strip()
         if not fields["id"] or not fields["id"].isprintable():
             raise InputError(place, "every case needs an id, on one line", "id")
         if (first := places.setdefault(fields["id"], place)) != place:
             raise InputError(place, f"{fields['id']!r} is already the id of the case at {first}", "id")
-        cases.append(case := _case(place, fields, read_check))
+        cases.append(case := _case(place, fields))
+        if tables := fields.get("checks"):
+            own_checks[case.id] = [
+                read_check(table, place, f"checks[{at}]") for at, table in enumerate(tables, 1)
+            ]
         case.family = families.setdefault(case.family.casefold(), case.family)
-    return cases
+    return cases, own_checks
 
 
 def severity_of(value: object) -> int | None:
@@ -46,7 +52,7 @@ def refuse_misspelt_fields(found: list[tuple[str, dict[str, Any]]], used_in: str
             raise InputError(place, f"no template uses this field; did you mean {meant!r}?", name)
 
 
-def _case(place: str, fields: dict[str, Any], read_check: ReadCheck) -> Case:
+def _case(place: str, fields: dict[str, Any]) -> Case:
     severity = severity_of(fields.get("severity") or 3) if fields.get("severity") != 0 else None
     if severity is None:
         raise InputError(place, f"{fields['severity']!r} is not 1, 2 or 3", "severity")
@@ -66,5 +72,4 @@ def _case(place: str, fields: dict[str, Any], read_check: ReadCheck) -> Case:
         severity,
         critical in _YES,
         as_text(fields.get("owner")).strip(),
-        [read_check(table, place, f"checks[{number}]") for number, table in enumerate(tables, 1)],
     )

@@ -5,8 +5,8 @@ from hashlib import blake2b
 
 import msgspec
 
+from flipwatch.core.runtime.component import Component
 from flipwatch.core.suite.model import Suite
-from flipwatch.core.suite.part import Part
 
 _FREE_TO_CHANGE = ("rate_limit", "api_key_env")
 _CODE_SUFFIXES = (".py", ".sh", ".js", ".mjs", ".ts", ".rb")
@@ -23,7 +23,10 @@ def identity(suite: Suite) -> dict[str, str]:
     for number, check in enumerate(suite.checks, 1):
         parts |= {f"checks[{number}].{key}": value for key, value in _essentials(check).items()}
     for case in suite.cases:
-        parts[f"case {case.id!r}"] = [case.variables, [_essentials(check) for check in case.checks]]
+        parts[f"case {case.id!r}"] = [
+            case.variables,
+            [_essentials(check) for check in suite.own_checks.get(case.id, ())],
+        ]
     for source in {source for _, part in suite.parts() for source in part.sources()}:
         if source.endswith(_CODE_SUFFIXES) and len(source) < 255 and (suite.folder / source).is_file():
             parts[CODE + source] = (suite.folder / source).read_bytes()
@@ -42,5 +45,5 @@ def changes(before: dict[str, str], after: dict[str, str], *, free: Collection[s
     ]
 
 
-def _essentials(part: Part) -> dict[str, object]:
+def _essentials(part: Component) -> dict[str, object]:
     return {key: value for key, value in msgspec.to_builtins(part).items() if key not in _FREE_TO_CHANGE}

@@ -4,16 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from flipwatch.core.arms import ARM_KINDS
-from flipwatch.core.case_files import read_case_file
 from flipwatch.core.checks import CHECK_KINDS
 from flipwatch.core.checks.base import Check
-from flipwatch.core.errors import InputError, suggest
-from flipwatch.core.results import check_size
+from flipwatch.core.errors import ConfigError, InputError, suggest
+from flipwatch.core.model.results import check_size
+from flipwatch.core.parsing.settings import convert, convert_kind, read_toml
+from flipwatch.core.runtime.component import Component
+from flipwatch.core.suite.case_files import read_case_file
 from flipwatch.core.suite.cases import build_cases, refuse_misspelt_fields, severity_of
 from flipwatch.core.suite.model import Settings, Suite
-from flipwatch.core.suite.part import Mistake, Part
 from flipwatch.core.suite.rule_file import check_rule
-from flipwatch.core.suite.tables import convert, convert_kind, read_toml
 
 _LENT_TO_JUDGES = ("base_url", "model", "api_key_env", "headers", "params", "rate_limit", "stream")
 
@@ -45,10 +45,10 @@ def build_suite(tables: dict[str, Any], file: str, folder: Path, *, aa: bool = F
         name, baseline = next(iter(arms.items()))
         arms = {name: baseline, f"{name}-again": baseline}
     checks = [read_check(table, file, f"checks[{number}]") for number, table in enumerate(settings.checks, 1)]
-    cases = build_cases(found, read_check)
-    refuse_misspelt_fields(found, repr([settings.arms, settings.checks, [case.checks for case in cases]]))
+    cases, own_checks = build_cases(found, read_check)
+    refuse_misspelt_fields(found, repr([settings.arms, settings.checks, own_checks]))
     written_out = tables | {"cases": [fields for _, fields in found]}
-    suite = Suite(file, folder.resolve(), written_out, settings, arms, checks, cases)
+    suite = Suite(file, folder.resolve(), written_out, settings, arms, checks, cases, own_checks)
     check_rule(settings.rule, suite.design(0, 0), file, "rule")
     _try_every_case(suite, [place for place, _ in found])
     return suite
@@ -74,16 +74,19 @@ def _completed(table: Any, settings: Settings, file: str, place: str) -> Any:
 
 
 def _try_every_case(suite: Suite, places: list[str]) -> None:
-    shared: list[tuple[str, Part]] = [(f"arms.{name}", arm) for name, arm in suite.arms.items()]
+    shared: list[tuple[str, Component]] = [(f"arms.{name}", arm) for name, arm in suite.arms.items()]
     shared += [(f"checks[{number}]", check) for number, check in enumerate(suite.checks, 1)]
     for place, case in zip(places, suite.cases, strict=True):
         if not suite.settings.score and all(check.compliance for check in suite.checks_for(case)):
             cause = f"nothing decides the verdict of case {case.id!r}; add a [[checks]] table"
             raise InputError(suite.file, cause, "checks")
-        own = [(f"its own checks[{number}]", check) for number, check in enumerate(case.checks, 1)]
+        own = [
+            (f"its own checks[{number}]", check)
+            for number, check in enumerate(suite.own_checks.get(case.id, ()), 1)
+        ]
         for name, part in shared + own:
             try:
                 part.try_case(case.variables)
-            except Mistake as mistake:
-                cause = f"{mistake.cause} (case {case.id!r}, {place})"
-                raise InputError(suite.file, cause, f"{name}.{mistake.key}") from None
+            except ConfigError as error:
+                cause = f"{error.cause} (case {case.id!r}, {place})"
+                raise InputError(suite.file, cause, f"{name}.{error.key}") from None

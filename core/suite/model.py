@@ -10,11 +10,13 @@ from msgspec import Meta, Struct
 
 from flipwatch.core.arms.base import Arm
 from flipwatch.core.checks.base import Check
-from flipwatch.core.errors import InputError
+from flipwatch.core.errors import ConfigError, InputError
 from flipwatch.core.limits import MAX_CONCURRENCY
-from flipwatch.core.results import ArmInfo, CaseInfo, Design
-from flipwatch.core.rule import Price, Rule, Scoring
-from flipwatch.core.suite.part import SIMULATED, Mistake, Part, Positive
+from flipwatch.core.model.case import Case
+from flipwatch.core.model.results import SIMULATED, ArmInfo, CaseInfo, Design
+from flipwatch.core.model.rule import Price, Rule, Scoring
+from flipwatch.core.runtime.component import Component, Positive
+from flipwatch.core.runtime.services import TrialSettings
 
 DEFAULT_RUNS = 5
 
@@ -32,22 +34,15 @@ class Settings(Struct, forbid_unknown_fields=True, kw_only=True):
     seed: Annotated[int, Meta(ge=0, lt=2**62)] | None = None
     fixtures: str | None = None
     simulated: bool = False
+    share: bool = False
+    volatile: list[str] = []
+    columns: dict[str, str] = {}
     cases: str | list[dict[str, Any]]
     arms: Annotated[dict[str, Any], Meta(min_length=1)]
     checks: list[Any] = []
     rule: Rule = Rule()
     score: Scoring | None = None
     prices: dict[str, Price] = {}
-
-
-class Case(Struct):
-    id: str
-    variables: dict[str, Any]  # all of its fields but `checks`
-    family: str = ""
-    severity: int = 3
-    critical: bool = False
-    owner: str = ""
-    checks: list[Check] = []
 
 
 @dataclass
@@ -59,24 +54,37 @@ class Suite:
     arms: dict[str, Arm]
     checks: list[Check]
     cases: list[Case]
+    own_checks: dict[str, list[Check]]  # by case id, for the cases that have any
 
     def checks_for(self, case: Case) -> list[Check]:
-        return self.checks + case.checks
+        return self.checks + self.own_checks.get(case.id, [])
 
-    def parts(self) -> Iterator[tuple[str, Part]]:
+    def parts(self) -> Iterator[tuple[str, Component]]:
         """Every arm and check, with its place."""
         yield from ((f"arms.{name}", arm) for name, arm in self.arms.items())
         yield from ((f"checks[{number}]", check) for number, check in enumerate(self.checks, 1))
-        for case in self.cases:
-            for number, check in enumerate(case.checks, 1):
-                yield f"case {case.id!r}: checks[{number}]", check
+        for case, checks in self.own_checks.items():
+            for number, check in enumerate(checks, 1):
+                yield f"case {case!r}: checks[{number}]", check
 
     @contextmanager
     def blaming(self, place: str) -> Iterator[None]:
         try:
             yield
-        except Mistake as mistake:
-            raise InputError(self.file, mistake.cause, f"{place}.{mistake.key}") from None
+        except ConfigError as error:
+            raise InputError(self.file, error.cause, f"{place}.{error.key}") from None
+
+    def trial_settings(self) -> TrialSettings:
+        settings = self.settings
+        return TrialSettings(
+            self.folder,
+            settings.timeout,
+            settings.retries,
+            settings.prices,
+            settings.score is not None,
+            settings.volatile,
+            self.cases[0],
+        )
 
     def code(self) -> list[str]:
         return list(dict.fromkeys(line for _, part in self.parts() for line in part.code()))

@@ -5,9 +5,9 @@ from pathlib import Path
 from msgspec import structs
 
 from flipwatch.core.errors import InputError, suggest
-from flipwatch.core.results import Design
-from flipwatch.core.rule import Price, Rule
-from flipwatch.core.suite.tables import convert, read_toml
+from flipwatch.core.model.results import Design
+from flipwatch.core.model.rule import Price, Rule
+from flipwatch.core.parsing.settings import convert, read_toml
 
 
 def apply_rule(path: Path, design: Design) -> None:
@@ -18,7 +18,7 @@ def apply_rule(path: Path, design: Design) -> None:
     check_rule(rule, design, path, place)
     # How the trials were allotted is a fact about them, which no later rule can alter.
     rule = structs.replace(rule, adaptive=design.rule.adaptive, hunt=design.rule.hunt, warm=design.rule.warm)
-    if design.origin in ("flipwatch", "command"):  # a test chosen after a look would be a second chance
+    if not design.imported:  # a test chosen after a look would be a second chance
         rule = structs.replace(rule, stop_early=design.rule.stop_early)
     design.rule, design.rule_applied_later = rule, True
 

@@ -2,29 +2,29 @@
 
 import numpy as np
 
-from flipwatch.core.records import Outcome
-from flipwatch.core.results import Results
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.results import Results
+from flipwatch.core.model.summary import Summary
 from flipwatch.core.stats.draws import drawn
+from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.arms import summarise_arm
 from flipwatch.core.summary.comparisons import compare
 from flipwatch.core.summary.costs import total_cost, trials_per_second
 from flipwatch.core.summary.gate import gate, together
-from flipwatch.core.summary.model import Summary
 from flipwatch.core.summary.notes import notes
 from flipwatch.core.summary.scores import summarise_scores
 from flipwatch.core.summary.stopping import judged_arms
-from flipwatch.core.summary.view import View
 
 
 def summarise(results: Results) -> Summary:
-    view, design, progress = View(results), results.design, results.progress
-    arms = [summarise_arm(view, arm) for arm in range(len(design.arms))]
-    compared = compare(view)
+    analysis, design, progress = Analysis(results), results.design, results.progress
+    arms = [summarise_arm(analysis, arm) for arm in range(len(design.arms))]
+    compared = compare(analysis)
     for arm, summary in enumerate(arms):
-        summary.gate = gate(view, arms, arm, compared[arm - 1] if arm else None)
-    trials, rate = sum(arm.trials for arm in arms), trials_per_second(view)
+        summary.gate = gate(analysis, arms, arm, compared[arm - 1] if arm else None)
+    trials, rate = sum(arm.trials for arm in arms), trials_per_second(analysis)
     planned = None if any(arm.planned is None for arm in arms) else sum(arm.planned or 0 for arm in arms)
-    saved = _calls_saved(view, (planned or trials) - trials)
+    saved = _calls_saved(analysis, (planned or trials) - trials)
     left = max(0, planned - trials - saved) if planned and progress.status == "running" else None
     return Summary(
         name=design.name,
@@ -41,18 +41,20 @@ def summarise(results: Results) -> Summary:
         calls_saved=saved,
         per_second=rate,
         seconds_left=left / rate if rate and left is not None else None,
-        cost=total_cost(view, arms),
+        cost=total_cost(analysis, arms),
         arms=arms,
         comparisons=[comparison for comparison, _ in compared],
-        scores=summarise_scores(view, arms),
-        review_queue=[ref for arm in range(len(arms)) for ref in view.refs(arm, Outcome.UNCLEAR)],
-        notes=notes(view, arms),
+        scores=summarise_scores(analysis, arms),
+        review_queue=[ref for arm in range(len(arms)) for ref in analysis.refs(arm, Outcome.UNCLEAR)],
+        notes=notes(analysis, arms),
     )
 
 
-def _calls_saved(view: View, not_run: int) -> int:
+def _calls_saved(analysis: Analysis, not_run: int) -> int:
     """Planned trials that the rule has made needless."""
-    if view.progress.ended_early:
+    if analysis.progress.ended_early:
         return not_run
-    seed, chances = view.design.seed, view.results.chances
-    return len(view.design.arms) * sum(int(np.count_nonzero(~drawn(seed, *each))) for each in chances.items())
+    seed, chances = analysis.design.seed, analysis.results.chances
+    return len(analysis.design.arms) * sum(
+        int(np.count_nonzero(~drawn(seed, *each))) for each in chances.items()
+    )

@@ -4,46 +4,51 @@ from math import inf
 
 import numpy as np
 
-from flipwatch.core.records import Outcome
-from flipwatch.core.rule import Metric
+from flipwatch.core.model.comparison import Comparison, Move, Pairs, Secondary
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.rule import Metric
 from flipwatch.core.stats.arrays import mean_of
 from flipwatch.core.stats.intervals import including
+from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.contrast import contrast
 from flipwatch.core.summary.findings import Evidence, Ruling
 from flipwatch.core.summary.hunted import Suspects
-from flipwatch.core.summary.model import Comparison, Move, Pairs, Secondary
 from flipwatch.core.summary.sentences import NOUNS, sentence
 from flipwatch.core.summary.stopping import alpha_each, deciding_step, primary_metric, stops_early
-from flipwatch.core.summary.view import View
 
 
-def compare(view: View) -> list[tuple[Comparison, Ruling]]:
-    design = view.design
+def compare(analysis: Analysis) -> list[tuple[Comparison, Ruling]]:
+    design = analysis.design
     metric = primary_metric(design)
-    candidates = [Evidence(view, metric, arm, alpha_each(design)) for arm in range(1, len(design.arms))]
+    candidates = [Evidence(analysis, metric, arm, alpha_each(design)) for arm in range(1, len(design.arms))]
     step = inf
-    if candidates and view.scheduled and stops_early(design, view.target) and not design.rule_applied_later:
+    if (
+        candidates
+        and analysis.scheduled
+        and stops_early(design, analysis.target)
+        and not design.rule_applied_later
+    ):
         # Trials that were in flight when the rule was met change nothing.
         step = deciding_step(evidence.crossings for evidence in candidates)
-    compared = [_comparison(view, evidence, step) for evidence in candidates]
+    compared = [_comparison(analysis, evidence, step) for evidence in candidates]
     if design.rule.hunt and candidates:
-        for (comparison, _), named in zip(compared, Suspects(view.results).named()[1:], strict=True):
-            comparison.broken_cases = view.ids(named)
+        for (comparison, _), named in zip(compared, Suspects(analysis.results).named()[1:], strict=True):
+            comparison.broken_cases = analysis.ids(named)
     return compared
 
 
-def _comparison(view: View, evidence: Evidence, step: float) -> tuple[Comparison, Ruling]:
+def _comparison(analysis: Analysis, evidence: Evidence, step: float) -> tuple[Comparison, Ruling]:
     found, ruling, arm = evidence.contrast, evidence.ruling(step), evidence.arm
     difference = found.difference
-    if view.adaptive and evidence.sequence and evidence.sequence.steps and difference is not None:
+    if analysis.adaptive and evidence.sequence and evidence.sequence.steps and difference is not None:
         difference = evidence.sequence.estimate()
     comparison = Comparison(
-        baseline=view.design.arms[0].name,
-        candidate=view.design.arms[arm].name,
+        baseline=analysis.design.arms[0].name,
+        candidate=analysis.design.arms[arm].name,
         metric=evidence.metric,
-        paired=found.shape == "paired" or (view.scheduled and len(view.design.cases) > 1),
+        paired=found.shape == "paired" or (analysis.scheduled and len(analysis.design.cases) > 1),
         cases=found.cases,
-        runs=view.grid.shape[2] if view.adaptive else found.runs,
+        runs=analysis.grid.shape[2] if analysis.adaptive else found.runs,
         difference=difference,
         interval=including(found.interval(), difference),
         suite_interval=None if difference is None else including(evidence.track.at(step), difference),
@@ -52,13 +57,13 @@ def _comparison(view: View, evidence: Evidence, step: float) -> tuple[Comparison
         finding=ruling.finding,
         extends=_extends(evidence, ruling),
         sentence="",
-        pairs=_pairs(view, arm),
-        moves=_moves(view, evidence),
-        secondary=_secondary(view, arm),
+        pairs=_pairs(analysis, arm),
+        moves=_moves(analysis, evidence),
+        secondary=_secondary(analysis, arm),
     )
-    running = view.progress.status == "running"
+    running = analysis.progress.status == "running"
     added = ruling.basis is not None and ruling.basis is not found
-    comparison.sentence = sentence(comparison, ruling, view.design.rule, running=running, added=added)
+    comparison.sentence = sentence(comparison, ruling, analysis.design.rule, running=running, added=added)
     return comparison, ruling
 
 
@@ -74,8 +79,8 @@ def _extends(evidence: Evidence, ruling: Ruling) -> bool:
     return span[0] > 0 if higher else span[1] < 0
 
 
-def _pairs(view: View, arm: int) -> Pairs | None:
-    before, after = view.outcomes[0], view.outcomes[arm]
+def _pairs(analysis: Analysis, arm: int) -> Pairs | None:
+    before, after = analysis.outcomes[0], analysis.outcomes[arm]
     graded = np.minimum(before, after) >= Outcome.PASS.value
     old, new = (graded & (side == Outcome.PASS.value) for side in (before, after))
     counts = [
@@ -84,31 +89,31 @@ def _pairs(view: View, arm: int) -> Pairs | None:
     return Pairs(*counts) if any(counts) else None
 
 
-def _moves(view: View, evidence: Evidence) -> list[Move]:
-    before, after = (view.fold(evidence.metric, arm).mean for arm in (0, evidence.arm))
+def _moves(analysis: Analysis, evidence: Evidence) -> list[Move]:
+    before, after = (analysis.fold(evidence.metric, arm).mean for arm in (0, evidence.arm))
     moved = np.flatnonzero(~np.isnan(before + after) & ~np.isclose(before, after, rtol=1e-12, atol=0))
     moved = moved[np.argsort(evidence.sign * (after - before)[moved].round(12), kind="stable")]
-    return list(map(Move, view.ids(moved), before[moved].tolist(), after[moved].tolist()))
+    return list(map(Move, analysis.ids(moved), before[moved].tolist(), after[moved].tolist()))
 
 
-def _secondary(view: View, arm: int) -> list[Secondary]:
-    metrics = [metric for metric in NOUNS if metric != primary_metric(view.design)]
-    found = [other for metric in metrics if (other := _other_metric(view, metric, arm))]
-    if view.tally.graded.any():
+def _secondary(analysis: Analysis, arm: int) -> list[Secondary]:
+    metrics = [metric for metric in NOUNS if metric != primary_metric(analysis.design)]
+    found = [other for metric in metrics if (other := _other_metric(analysis, metric, arm))]
+    if analysis.tally.graded.any():
         for outcome in (Outcome.SEV1, Outcome.SEV2, Outcome.SEV3):
-            before, after = (int(np.count_nonzero(view.grid[side] == outcome.value)) for side in (0, arm))
+            before, after = (int(np.count_nonzero(analysis.grid[side] == outcome.value)) for side in (0, arm))
             found.append(Secondary(outcome.name.lower(), before, after, None))
     return found
 
 
-def _other_metric(view: View, metric: Metric, arm: int) -> Secondary | None:
-    tested = set(view.design.rule.secondary) - {primary_metric(view.design)}
-    if metric == "score" and not view.design.scoring and metric not in tested:
+def _other_metric(analysis: Analysis, metric: Metric, arm: int) -> Secondary | None:
+    tested = set(analysis.design.rule.secondary) - {primary_metric(analysis.design)}
+    if metric == "score" and not analysis.design.scoring and metric not in tested:
         return None
-    found = contrast(view, metric, arm)
+    found = contrast(analysis, metric, arm)
     other = Secondary(metric, mean_of(found.baseline), mean_of(found.candidate), found.interval())
     if metric not in tested:
         return None if found.difference is None else other
-    ruling = Evidence(view, metric, arm, alpha_each(view.design) / len(tested)).ruling(inf)
+    ruling = Evidence(analysis, metric, arm, alpha_each(analysis.design) / len(tested)).ruling(inf)
     other.p, other.finding = ruling.p, ruling.finding
     return other

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from flipwatch.core.records import Outcome
-from flipwatch.core.rule import Metric
+from flipwatch.core.model.records import Interval, Outcome
+from flipwatch.core.model.rule import Metric
 from flipwatch.core.stats import intervals, significance
-from flipwatch.core.stats.arrays import Floats, Span, known, mean_of
+from flipwatch.core.stats.arrays import Floats, known, mean_of
 from flipwatch.core.stats.reliability import Fold
-from flipwatch.core.summary.view import View
+from flipwatch.core.summary.analysis import Analysis
 
 Shape = Literal["paired", "one case", "unpaired"]
 TESTS: dict[tuple[Shape, bool], str] = {  # by shape, and whether the metric is the pass rate
@@ -46,11 +46,11 @@ class Contrast:
         before, after = mean_of(self.baseline), mean_of(self.candidate)
         return None if before is None or after is None else after - before
 
-    def interval(self) -> Span | None:
+    def interval(self) -> Interval | None:
         before, after = self.baseline, self.candidate
         if self.difference is None:
             return None
-        span: Span | None
+        span: Interval | None
         if self.shape == "paired":
             span = (intervals.padded_difference if self.metric == "pass" else intervals.t_interval)(
                 after - before
@@ -78,22 +78,22 @@ class Contrast:
 
 
 def contrast(
-    view: View, metric: Metric, arm: int, runs: int | None = None, errors_favour: int = 0
+    analysis: Analysis, metric: Metric, arm: int, runs: int | None = None, errors_favour: int = 0
 ) -> Contrast:
     """Over the first `runs` runs, or all.
 
     Errors are left out, unless `errors_favour` is 1 or -1: then each takes the most extreme value
     that moves the difference up, or down.
     """
-    if not errors_favour and (runs is None or runs >= view.grid.shape[2]):
-        folds = [view.fold(metric, side) for side in (0, arm)]
+    if not errors_favour and (runs is None or runs >= analysis.grid.shape[2]):
+        folds = [analysis.fold(metric, side) for side in (0, arm)]
         if np.count_nonzero(folds[0].count * folds[1].count) != 1:
             return _of_cases(metric, *folds)
-    values = [view.values(metric, side)[:, :runs] for side in (0, arm)]
+    values = [analysis.values(metric, side)[:, :runs] for side in (0, arm)]
     if errors_favour and len(seen := np.concatenate([known(side) for side in values])):
         extremes = (0.0, 1.0) if metric == "pass" else (seen.min(), seen.max())
         for side, own, extreme in zip((0, arm), values, extremes[::errors_favour], strict=True):
-            own[view.outcomes[side, :, :runs] == Outcome.ERROR.value] = extreme
+            own[analysis.outcomes[side, :, :runs] == Outcome.ERROR.value] = extreme
     folds = [Fold.of(side) for side in values]
     shared = folds[0].count * folds[1].count > 0
     if np.count_nonzero(shared) != 1:

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from flipwatch.core.phrases.numbers import counted
-from flipwatch.core.rule import Metric
+from flipwatch.core.model.comparison import Comparison, Decision, Gate, Reason
+from flipwatch.core.model.rule import Metric
+from flipwatch.core.model.summary import ArmSummary
 from flipwatch.core.stats.arrays import Bools, Floats, Ints, mean_of, ratio
 from flipwatch.core.stats.significance import fisher_exact
+from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.findings import Ruling
 from flipwatch.core.summary.harness import failed_replays
-from flipwatch.core.summary.model import ArmSummary, Comparison, Decision, Gate, Reason
 from flipwatch.core.summary.sentences import NOUNS, amount
 from flipwatch.core.summary.stopping import alpha_each, good_sign, headline_metric
-from flipwatch.core.summary.view import View
+from flipwatch.core.wording.numbers import counted
 
 
 def together(decisions: Iterable[Decision]) -> Decision:
@@ -21,28 +22,30 @@ def together(decisions: Iterable[Decision]) -> Decision:
     return "blocked" if "blocked" in found else "pass" if found == {"pass"} else "undecided"
 
 
-def gate(view: View, arms: list[ArmSummary], arm: int, compared: tuple[Comparison, Ruling] | None) -> Gate:
-    keeper = _Keeper(view, arms, arm)
+def gate(
+    analysis: Analysis, arms: list[ArmSummary], arm: int, compared: tuple[Comparison, Ruling] | None
+) -> Gate:
+    keeper = _Keeper(analysis, arms, arm)
     reasons = [*keeper.certain_blocks(), *keeper.gaps()]
     if keeper.settled:
         reasons += [*keeper.families(), *keeper.floors()]
     if compared:
         reasons += [*keeper.findings(*compared), *keeper.confounds()]
     reasons.sort(key=lambda reason: reason.decision != "blocked")
-    if view.progress.ended_early and reasons and reasons[0].decision == "blocked":
+    if analysis.progress.ended_early and reasons and reasons[0].decision == "blocked":
         reasons = [reason for reason in reasons if reason.rule not in ("incomplete", "not_better")]
     return Gate(together(reason.decision for reason in reasons) if reasons else "pass", reasons)
 
 
 class _Keeper:
-    def __init__(self, view: View, arms: list[ArmSummary], arm: int) -> None:
-        self.view, self.arm, self.own, self.baseline = view, arm, arms[arm], arms[0]
-        self.rule, self.tally = view.design.rule, view.tally
-        self.complete = view.progress.status == "complete"
+    def __init__(self, analysis: Analysis, arms: list[ArmSummary], arm: int) -> None:
+        self.analysis, self.arm, self.own, self.baseline = analysis, arm, arms[arm], arms[0]
+        self.rule, self.tally = analysis.design.rule, analysis.tally
+        self.complete = analysis.progress.status == "complete"
         # Part of a run can miss a floor that the whole of it meets.
-        rounds = view.steps // max(1, len(view.design.cases))
-        self.settled = view.ran_out or (self.complete and rounds >= self.rule.min_runs)
-        self.metric: Metric = "pass" if self.rule.metric == "pass" else headline_metric(view.design)
+        rounds = analysis.steps // max(1, len(analysis.design.cases))
+        self.settled = analysis.ran_out or (self.complete and rounds >= self.rule.min_runs)
+        self.metric: Metric = "pass" if self.rule.metric == "pass" else headline_metric(analysis.design)
 
     def reason(
         self, rule: str, decision: Decision, message: str, cases: Bools | Ints | None = None
@@ -50,15 +53,15 @@ class _Keeper:
         if cases is None:
             return Reason(rule, decision, message)
         positions = np.flatnonzero(cases) if cases.dtype == bool else cases
-        owners = {self.view.design.cases[case].owner for case in positions.tolist()}
-        return Reason(rule, decision, message, self.view.ids(positions), sorted(owners - {""}))
+        owners = {self.analysis.design.cases[case].owner for case in positions.tolist()}
+        return Reason(rule, decision, message, self.analysis.ids(positions), sorted(owners - {""}))
 
     def certain_blocks(self) -> Iterator[Reason]:
         if self.own.sev1:
             yield self.reason(
                 "sev1", "blocked", counted(self.own.sev1, "sev-1 trial"), self.tally.sev1[self.arm] > 0
             )
-        failed = self.tally.failed[self.arm] * self.view.critical
+        failed = self.tally.failed[self.arm] * self.analysis.critical
         if failed.any():
             message = f"{counted(int(failed.sum()), 'failed trial')} of critical cases"
             yield self.reason("critical", "blocked", message, failed > 0)
@@ -84,17 +87,17 @@ class _Keeper:
                 f"{message}over the limit of {100 * self.rule.error_limit:g}%",
                 errors > 0,
             )
-        if (critical := errors * self.view.critical).any():
+        if (critical := errors * self.analysis.critical).any():
             message = f"{counted(int(critical.sum()), 'error')} on critical cases"
             yield self.reason("critical_error", "undecided", message, critical > 0)
         if own.unclear:
             message = f"{counted(own.unclear, 'unclear verdict')} awaiting review"
-            yield self.reason("review", "undecided", message, self.view.awaiting_review(self.arm))
+            yield self.reason("review", "undecided", message, self.analysis.awaiting_review(self.arm))
 
     def families(self) -> Iterator[Reason]:
         tally, arm = self.tally, self.arm
         hopeful = tally.passed[arm] + tally.unclear[arm]
-        for name, cases in self.view.families.items():
+        for name, cases in self.analysis.families.items():
             if hopeful[cases].any():
                 continue
             subject = self._family_name(name)
@@ -109,16 +112,16 @@ class _Keeper:
     def _family_name(self, name: str) -> str:
         if name:
             return f"family {name}"
-        return "the group of cases with no family" if any(self.view.families) else "the suite"
+        return "the group of cases with no family" if any(self.analysis.families) else "the suite"
 
     def floors(self) -> Iterator[Reason]:
         rule, means = self.rule, self._hopeful_means()
         if rule.floor is not None:
             plain, shift = mean_of(self.tally.mean[self.arm]), 0.0
-            if self.view.adaptive and self.own.mean is not None and plain is not None:
+            if self.analysis.adaptive and self.own.mean is not None and plain is not None:
                 shift = self.own.mean - plain
             yield from self._floor("the suite", rule.floor, means + shift, np.arange(len(means)))
-        families, floors = self.view.families, rule.family_floor
+        families, floors = self.analysis.families, rule.family_floor
         if floors is not None:
             for name, floor in (
                 floors if isinstance(floors, dict) else dict.fromkeys(families, floors)
@@ -127,7 +130,7 @@ class _Keeper:
                     self._family_name(name), floor, means, families.get(name, np.zeros(0, int))
                 )
         if isinstance(rule.case_floor, dict):
-            places = {case.id: [place] for place, case in enumerate(self.view.design.cases)}
+            places = {case.id: [place] for place, case in enumerate(self.analysis.design.cases)}
             for name, floor in rule.case_floor.items():
                 yield from self._floor(f"case {name}", floor, means, np.array(places.get(name, []), int))
         elif rule.case_floor is not None:
@@ -140,7 +143,9 @@ class _Keeper:
         return ratio(self.tally.passed[self.arm] + self.tally.unclear[self.arm], self.tally.graded[self.arm])
 
     def _misses(self, values: Floats | float, floor: float) -> Bools:
-        return np.asarray(good_sign(self.view.design, self.metric) * (np.asarray(values) - floor) < -1e-12)
+        return np.asarray(
+            good_sign(self.analysis.design, self.metric) * (np.asarray(values) - floor) < -1e-12
+        )
 
     def _figure(self, value: float) -> str:
         return f"{100 * value:.4g}%" if self.metric == "pass" else f"{value:.6g}"
@@ -177,7 +182,7 @@ class _Keeper:
             yield from self._unproven_loss(comparison)
         if self.baseline.unclear:
             message = f"the baseline has {counted(self.baseline.unclear, 'unclear verdict')} awaiting review"
-            yield self.reason("review", "undecided", message, self.view.awaiting_review(0))
+            yield self.reason("review", "undecided", message, self.analysis.awaiting_review(0))
         if not self.complete or comparison.finding in ("better", "worse"):
             return
         if ruling.doubt in ("no data", "unfinished"):
@@ -188,7 +193,7 @@ class _Keeper:
             yield self.reason("not_better", "undecided", message)
         elif (
             ruling.doubt == "errors"
-            and good_sign(self.view.design, comparison.metric) * (comparison.difference or 0) < 0
+            and good_sign(self.analysis.design, comparison.metric) * (comparison.difference or 0) < 0
         ):
             message = f"it looks worse than {old}, but errors could account for that"
             yield self.reason("errors", "undecided", message, self._errored_cases())
@@ -196,7 +201,7 @@ class _Keeper:
     def _unproven_loss(self, comparison: Comparison) -> Iterator[Reason]:
         """The fixed test needs six cases to move and ignores added runs, so it can miss a plain loss."""
         metric = comparison.metric
-        ends = [-good_sign(self.view.design, metric) * end for end in comparison.suite_interval or ()]
+        ends = [-good_sign(self.analysis.design, metric) * end for end in comparison.suite_interval or ()]
         if (least := min(ends, default=0.0)) > self.rule.margin:
             message = (
                 f"on this suite its {NOUNS[metric]} trails {comparison.baseline}'s by "
@@ -206,8 +211,8 @@ class _Keeper:
 
     def _lost_cases(self, metric: Metric) -> Ints:
         """Worst first."""
-        before, after = (self.view.fold(metric, arm).mean for arm in (0, self.arm))
-        change = good_sign(self.view.design, metric) * (after - before)
+        before, after = (self.analysis.fold(metric, arm).mean for arm in (0, self.arm))
+        change = good_sign(self.analysis.design, metric) * (after - before)
         return np.asarray(change.argsort(kind="stable")[: np.count_nonzero(change < -1e-12)])
 
     def _errored_cases(self) -> Bools:
@@ -220,14 +225,14 @@ class _Keeper:
         yield from self._confound("live error", (old.errors, old.trials, new.errors, new.trials), cases)
         if old.control and new.control:
             counts = (old.control.failures, old.control.replays, new.control.failures, new.control.replays)
-            replays = self.view.results.control
+            replays = self.analysis.results.control
             failed = failed_replays(replays) & np.isin(replays["arm"], pair)
             yield from self._confound("control failure", counts, np.unique(replays["case"][failed]))
 
     def _confound(
         self, what: str, counts: tuple[int, int, int, int], cases: Bools | Ints
     ) -> Iterator[Reason]:
-        if fisher_exact(*counts) <= alpha_each(self.view.design):
+        if fisher_exact(*counts) <= alpha_each(self.analysis.design):
             rates = "{2:,} of {3:,} against the baseline's {0:,} of {1:,}".format(*counts)
             yield self.reason(
                 "confounded", "undecided", f"confounded: the {what} rates differ, {rates}", cases

@@ -4,12 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from flipwatch.core.records import ErrorKind, Flag, Outcome, Rejudgement
-from flipwatch.core.results import Trials
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Rejudgement
+from flipwatch.core.model.results import Trials
+from flipwatch.core.model.summary import ControlSummary, JudgeCheck, JudgeSummary, Worker
 from flipwatch.core.stats.arrays import Bools
+from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.costs import percentiles
-from flipwatch.core.summary.model import Control, Judge, JudgeCheck, Worker
-from flipwatch.core.summary.view import View
 
 CONTROL_FAULTS = Flag.NO_FIXTURE | Flag.DROPPED | Flag.CHANGED
 
@@ -30,15 +30,15 @@ def failed_replays(replays: Trials) -> Bools:
     return np.asarray(errored | (replays["flags"] & CONTROL_FAULTS.value > 0))
 
 
-def control(view: View, arm: int) -> Control | None:
-    replays = view.results.control
+def control(analysis: Analysis, arm: int) -> ControlSummary | None:
+    replays = analysis.results.control
     own = replays["arm"] == arm
     if not own.any():
         return None
     outcome, error, flags = (replays[name][own] for name in ("outcome", "error", "flags"))
     failed = failed_replays(replays)[own]
     kinds = Counter(map(control_failure, *(column[failed].tolist() for column in (outcome, error, flags))))
-    return Control(
+    return ControlSummary(
         replays=len(outcome),
         failures=kinds.total(),
         kinds=dict(kinds.most_common()),
@@ -47,9 +47,9 @@ def control(view: View, arm: int) -> Control | None:
     )
 
 
-def judge(view: View, arm: int) -> Judge | None:
+def judge(analysis: Analysis, arm: int) -> JudgeSummary | None:
     by_check: dict[str, list[Rejudgement]] = {}
-    for again in view.results.rejudged:
+    for again in analysis.results.rejudged:
         if again.arm == arm:
             by_check.setdefault(again.check, []).append(again)
     if not by_check:
@@ -66,7 +66,7 @@ def judge(view: View, arm: int) -> Judge | None:
         traces.update(compared)
         flipped.update(flips)
     cases = np.array(sorted({case for case, _ in flipped}), int)
-    return Judge(len(traces), len(flipped), checks, view.ids(cases))
+    return JudgeSummary(len(traces), len(flipped), checks, analysis.ids(cases))
 
 
 def _verdicts(judged: Rejudgement) -> list[int]:
@@ -76,18 +76,18 @@ def _verdicts(judged: Rejudgement) -> list[int]:
     ]
 
 
-def models(view: View, arm: int) -> list[str]:
+def models(analysis: Analysis, arm: int) -> list[str]:
     """The models that the server said it used."""
-    labels = view.results.labels
-    used = np.flatnonzero(np.bincount(view.column("model", arm))) if len(labels) > 1 else ()
+    labels = analysis.results.labels
+    used = np.flatnonzero(np.bincount(analysis.column("model", arm))) if len(labels) > 1 else ()
     return [labels[label] for label in used if label]
 
 
-def workers(view: View, arm: int) -> list[Worker]:
-    worker, outcome = view.column("worker", arm), view.column("outcome", arm)
+def workers(analysis: Analysis, arm: int) -> list[Worker]:
+    worker, outcome = analysis.column("worker", arm), analysis.column("outcome", arm)
     if not worker.any():
         return []
-    labels = view.results.labels
+    labels = analysis.results.labels
     trials, errors, passed = (
         np.bincount(worker[chosen], minlength=len(labels)).tolist()
         for chosen in (worker > 0, outcome == Outcome.ERROR.value, outcome == Outcome.PASS.value)

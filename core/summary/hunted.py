@@ -4,8 +4,8 @@ from math import log
 
 import numpy as np
 
-from flipwatch.core.records import Flag, Outcome
-from flipwatch.core.results import Results, Trials
+from flipwatch.core.model.records import Flag, Outcome
+from flipwatch.core.model.results import Results, Trials
 from flipwatch.core.stats.arrays import Bools, Ints
 from flipwatch.core.summary.stopping import alpha_each
 from flipwatch.core.summary.tally import Grid

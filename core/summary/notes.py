@@ -4,64 +4,64 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flipwatch.core.phrases import READABLE_RUNS, counted
-from flipwatch.core.records import Outcome
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.summary import ArmSummary
 from flipwatch.core.stats.arrays import mean_of, ratio
 from flipwatch.core.stats.significance import fisher_exact, trend
-from flipwatch.core.summary.model import ArmSummary
-from flipwatch.core.summary.view import View
+from flipwatch.core.summary.analysis import Analysis
+from flipwatch.core.wording import READABLE_RUNS, counted
 
 ALARM = 0.001  # far below α, because these tests are watched and repeated for every arm
 _REPEATS_TO_SUSPECT = 3
 
 
-def notes(view: View, arms: list[ArmSummary]) -> list[str]:
-    found = list(view.progress.notes)
+def notes(analysis: Analysis, arms: list[ArmSummary]) -> list[str]:
+    found = list(analysis.progress.notes)
     for arm, summary in enumerate(arms):
-        found += [*_unvaried(view, arm), *_drift(view, arm), *_model_change(summary)]
-    found += [*_bad_workers(arms), *_different_cases(view)]
+        found += [*_unvaried(analysis, arm), *_drift(analysis, arm), *_model_change(summary)]
+    found += [*_bad_workers(arms), *_different_cases(analysis)]
     runs = max((arm.runs for arm in arms), default=0)
-    if 0 < runs < READABLE_RUNS and view.tally.graded.any():
+    if 0 < runs < READABLE_RUNS and analysis.tally.graded.any():
         found.append(f"With {counted(runs, 'run')} of each case it is too early to read the flip rate.")
-    if len(view.design.cases) == 1 and any(arm.interval for arm in arms):
+    if len(analysis.design.cases) == 1 and any(arm.interval for arm in arms):
         found.append("There is one case: the interval speaks of that case alone, not of similar ones.")
     return found
 
 
-def _different_cases(view: View) -> Iterator[str]:
-    if view.scheduled or view.progress.status == "running":
+def _different_cases(analysis: Analysis) -> Iterator[str]:
+    if analysis.scheduled or analysis.progress.status == "running":
         return
-    has = view.tally.finished > 0
-    for arm, info in enumerate(view.design.arms[1:], 1):
+    has = analysis.tally.finished > 0
+    for arm, info in enumerate(analysis.design.arms[1:], 1):
         common, either = int((has[0] & has[arm]).sum()), int((has[0] | has[arm]).sum())
         if 0 < common < either:
             yield (
-                f"{info.name} and {view.design.arms[0].name} have {common:,} of their {either:,} cases "
+                f"{info.name} and {analysis.design.arms[0].name} have {common:,} of their {either:,} cases "
                 "in common, and are compared on those alone."
             )
 
 
-def _unvaried(view: View, arm: int) -> Iterator[str]:
-    digests = view.results.trials["digest"]
-    if not digests.any() or view.tally.flipping[arm].any():
+def _unvaried(analysis: Analysis, arm: int) -> Iterator[str]:
+    digests = analysis.results.trials["digest"]
+    if not digests.any() or analysis.tally.flipping[arm].any():
         return
-    outputs = digests[view.rows[arm]] * (view.grid[arm] > Outcome.ERROR.value)
+    outputs = digests[analysis.rows[arm]] * (analysis.grid[arm] > Outcome.ERROR.value)
     counts = np.count_nonzero(outputs, axis=1)
     # Early in a run, the few cases that have come twice agree by chance.
-    running = view.progress.status == "running"
+    running = analysis.progress.status == "running"
     repeated = np.median(counts) >= _REPEATS_TO_SUSPECT if running else counts.max(initial=0) > 1
     alike = (outputs == outputs.max(axis=1, keepdims=True, initial=0)) | (outputs == 0)
     if repeated and alike.all():
         yield (
-            f"No output varied between runs of {view.design.arms[arm].name}. "
+            f"No output varied between runs of {analysis.design.arms[arm].name}. "
             "If it should sample, look for a cache or an ignored temperature."
         )
 
 
-def _drift(view: View, arm: int) -> Iterator[str]:
-    outcomes = view.outcomes[arm]
+def _drift(analysis: Analysis, arm: int) -> Iterator[str]:
+    outcomes = analysis.outcomes[arm]
     passed, graded = outcomes == Outcome.PASS.value, outcomes >= Outcome.PASS.value
-    if view.adaptive or trend(passed, graded) > ALARM:
+    if analysis.adaptive or trend(passed, graded) > ALARM:
         return
     half = (int(np.flatnonzero(graded.any(axis=0))[-1]) + 1) // 2
     early, late = (
@@ -70,7 +70,7 @@ def _drift(view: View, arm: int) -> Iterator[str]:
     )
     if early is not None and late is not None:
         yield (
-            f"The pass rate of {view.design.arms[arm].name} drifted: {early:.0%} up to run {half}, "
+            f"The pass rate of {analysis.design.arms[arm].name} drifted: {early:.0%} up to run {half}, "
             f"{late:.0%} after it. The intervals assume that it holds still."
         )
 

@@ -5,15 +5,15 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
+from flipwatch.core.model.summary import ArmSummary, BestOf, Gain, Gap, ScoreSummary
 from flipwatch.core.stats import ranking
 from flipwatch.core.stats.arrays import Floats, known, mean_of, number, sd_of
 from flipwatch.core.stats.best_of import best_of
 from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.costs import trial_cost
-from flipwatch.core.summary.model import ArmSummary, BestOf, Gain, Gap, ScoreSummary
 from flipwatch.core.summary.stopping import good_sign
 from flipwatch.core.summary.tally import numbers
-from flipwatch.core.summary.view import View
 
 RANKING_RUNS = (1, 3, 5, 10)
 MOST_ATTEMPTS = 10
@@ -21,30 +21,30 @@ MOST_GAPS = 100  # past this, only arms next to each other in rank are compared
 MOST_LEVELS = 8  # of a factor whose levels are all compared; past this, each is compared with the first
 
 
-def summarise_scores(view: View, arms: list[ArmSummary]) -> ScoreSummary | None:
-    if not (scoring := view.design.scoring):
+def summarise_scores(analysis: Analysis, arms: list[ArmSummary]) -> ScoreSummary | None:
+    if not (scoring := analysis.design.scoring):
         return None
-    runs = {arm: scores for arm in range(len(arms)) if len(scores := _run_scores(view, arm))}
+    runs = {arm: scores for arm in range(len(arms)) if len(scores := _run_scores(analysis, arm))}
     means = [arm.mean for arm in arms if arm.mean is not None]
     sd, every = _median_sd(runs.values()), range(len(arms))
     return ScoreSummary(
         scoring=scoring,
         median_sd=sd,
         range_of_means=max(means) - min(means) if len(means) > 1 else None,
-        noncompliant_on_top=_noncompliant_on_top(view),
-        gaps=_gaps(view, runs, sd),
-        gains=list(_gains(view, runs)),
-        best_of=best_of_curve(view, every),
-        retained=retained(view, every),
+        noncompliant_on_top=_noncompliant_on_top(analysis),
+        gaps=_gaps(analysis, runs, sd),
+        gains=list(_gains(analysis, runs)),
+        best_of=best_of_curve(analysis, every),
+        retained=retained(analysis, every),
     )
 
 
-def _run_scores(view: View, arm: int) -> Floats:
+def _run_scores(analysis: Analysis, arm: int) -> Floats:
     """The arm's score in each run. One that lacks some cases gains nothing from the others being easy."""
-    case_means = view.tally.mean[arm]
+    case_means = analysis.tally.mean[arm]
     if (mean := mean_of(case_means)) is None:
         return np.zeros(0)
-    values = view.values("score", arm)
+    values = analysis.values("score", arm)
     if len(known(case_means)) == 1:
         return known(values)
     return known(Fold.of((values - case_means[:, None]).T).mean) + mean
@@ -55,18 +55,20 @@ def _median_sd(arms: Iterable[Floats]) -> float | None:
     return float(np.median(sds)) if sds else None
 
 
-def _noncompliant_on_top(view: View) -> int:
-    if view.outcomes is view.grid:
+def _noncompliant_on_top(analysis: Analysis) -> int:
+    if analysis.outcomes is analysis.grid:
         return 0
-    scores = good_sign(view.design, "score") * numbers(view.results.trials["score"], view.grid, view.rows)
-    broke_rules = view.outcomes != view.grid
+    scores = good_sign(analysis.design, "score") * numbers(
+        analysis.results.trials["score"], analysis.grid, analysis.rows
+    )
+    broke_rules = analysis.outcomes != analysis.grid
     return int(np.count_nonzero(scores[broke_rules] > known(scores[~broke_rules]).max(initial=-np.inf)))
 
 
-def _gaps(view: View, runs: dict[int, Floats], sd: float | None) -> list[Gap]:
+def _gaps(analysis: Analysis, runs: dict[int, Floats], sd: float | None) -> list[Gap]:
     """Between arms that differ in one factor, or between all where there are no such pairs. Widest first."""
-    sign, infos = good_sign(view.design, "score"), view.design.arms
-    means = {arm: sign * (mean_of(view.tally.mean[arm]) or 0.0) for arm in runs}
+    sign, infos = good_sign(analysis.design, "score"), analysis.design.arms
+    means = {arm: sign * (mean_of(analysis.tally.mean[arm]) or 0.0) for arm in runs}
     ranked = sorted(runs, key=lambda arm: -means[arm])
     pairs = list(combinations(ranked, 2))
     pairs = [
@@ -92,9 +94,12 @@ def _gaps(view: View, runs: dict[int, Floats], sd: float | None) -> list[Gap]:
     return sorted(gaps, key=lambda gap: -gap.gap)
 
 
-def _gains(view: View, runs: dict[int, Floats]) -> Iterator[Gain]:
+def _gains(analysis: Analysis, runs: dict[int, Floats]) -> Iterator[Gain]:
     """For each two levels of a factor, from the weaker to the stronger."""
-    sign, factors = good_sign(view.design, "score"), {arm: view.design.arms[arm].factors for arm in runs}
+    sign, factors = (
+        good_sign(analysis.design, "score"),
+        {arm: analysis.design.arms[arm].factors for arm in runs},
+    )
     for factor in dict.fromkeys(name for own in factors.values() for name in own):
         levels: dict[str, dict[str, Floats]] = {}
         for arm, own in factors.items():
@@ -127,37 +132,39 @@ def _gain(factor: str, before: str, after: str, levels: dict[str, dict[str, Floa
     return Gain(factor, before, after, pooled, ranking.runs_needed(sd, pooled), by_level, chi2, p)
 
 
-def compliant(view: View, column: str, arms: Sequence[int]) -> Floats:
+def compliant(analysis: Analysis, column: str, arms: Sequence[int]) -> Floats:
     """[arm, case, run - 1], NaN for a trial that is not compliant."""
-    return numbers(view.results.trials[column], view.outcomes[list(arms)], view.rows[list(arms)])
+    return numbers(analysis.results.trials[column], analysis.outcomes[list(arms)], analysis.rows[list(arms)])
 
 
-def selection_column(view: View) -> str:
+def selection_column(analysis: Analysis) -> str:
     """The selection score where there is one, else the score itself."""
-    return "selection" if view.design.scoring and view.design.scoring.selection else "score"
+    return "selection" if analysis.design.scoring and analysis.design.scoring.selection else "score"
 
 
-def best_of_curve(view: View, arms: Sequence[int]) -> list[BestOf]:
+def best_of_curve(analysis: Analysis, arms: Sequence[int]) -> list[BestOf]:
     """Attempts are drawn from one arm and case; those of all the arms and cases are mixed equally."""
-    attempts = view.tally.finished[list(arms)]
+    attempts = analysis.tally.finished[list(arms)]
     if attempts.max(initial=0) < 2:
         return []
-    sign, pools = good_sign(view.design, "score"), attempts > 0
-    selection, scores = (compliant(view, name, arms)[pools] for name in (selection_column(view), "score"))
-    prices = [trial_cost(view, arm) for arm in arms if view.tally.finished[arm].any()]
+    sign, pools = good_sign(analysis.design, "score"), attempts > 0
+    selection, scores = (
+        compliant(analysis, name, arms)[pools] for name in (selection_column(analysis), "score")
+    )
+    prices = [trial_cost(analysis, arm) for arm in arms if analysis.tally.finished[arm].any()]
     price = float(np.array(prices, float).mean())
     kept = best_of(sign * selection, scores, attempts[pools], MOST_ATTEMPTS)
     return [BestOf(k, *each, number(k * price)) for k, each in enumerate(kept, 1)]
 
 
-def retained(view: View, arms: Sequence[int]) -> float | None:
+def retained(analysis: Analysis, arms: Sequence[int]) -> float | None:
     """The share of the gain over the starting score that is still there on later data."""
-    scoring = view.design.scoring
+    scoring = analysis.design.scoring
     if not scoring or scoring.start is None or scoring.later_start is None:
         return None
     gain, later = (
-        compliant(view, "score", arms) - scoring.start,
-        compliant(view, "later", arms) - scoring.later_start,
+        compliant(analysis, "score", arms) - scoring.start,
+        compliant(analysis, "later", arms) - scoring.later_start,
     )
     both = ~np.isnan(gain + later)
     return number(float(later[both].sum()) / float(gain[both].sum())) if gain[both].sum() else None

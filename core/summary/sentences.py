@@ -1,9 +1,9 @@
 """A comparison's finding in one plain sentence."""
 
-from flipwatch.core.phrases.numbers import counted
-from flipwatch.core.rule import Metric, Rule
+from flipwatch.core.model.comparison import Comparison
+from flipwatch.core.model.rule import Metric, Rule
 from flipwatch.core.summary.findings import Ruling
-from flipwatch.core.summary.model import Comparison
+from flipwatch.core.wording.numbers import counted
 
 NOUNS: dict[Metric, str] = {
     "pass": "pass rate",

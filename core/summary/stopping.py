@@ -6,12 +6,12 @@ from math import inf
 
 import numpy as np
 
-from flipwatch.core.records import Outcome
-from flipwatch.core.results import Design
-from flipwatch.core.rule import Metric, Rule
+from flipwatch.core.model.comparison import Finding
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.results import Design
+from flipwatch.core.model.rule import Metric, Rule
 from flipwatch.core.stats.arrays import Ints
 from flipwatch.core.stats.sequence import Sequence, Track, first_step
-from flipwatch.core.summary.model import Finding
 from flipwatch.core.summary.tally import Grid
 
 FUTILE_WEALTH = 5

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flipwatch.core.records import Flag, Outcome
-from flipwatch.core.results import Results
+from flipwatch.core.model.records import Flag, Outcome
+from flipwatch.core.model.results import Results
 from flipwatch.core.stats.arrays import Bools, Floats, Ints, ratio
 
 Grid = NDArray[np.uint8]

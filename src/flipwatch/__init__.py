@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from flipwatch.core.api import control, rejudge, report, resume, run, stream, stream_resumed
     from flipwatch.core.errors import FlipwatchError, InputError, StoreError
-    from flipwatch.core.records import Step
-    from flipwatch.core.reply import Reply, TrialInfo
+    from flipwatch.core.model.reply import Reply, TrialInfo
+    from flipwatch.core.model.summary import Summary
+    from flipwatch.core.model.trace import Step
     from flipwatch.core.runner.events import Ended, Event, Progressed, Started, TrialFinished
-    from flipwatch.core.summary.model import Summary
 
 __all__ = [
     "Ended",
@@ -35,7 +35,7 @@ __all__ = [
     "stream",
     "stream_resumed",
 ]
-_HOMES = ("reply", "errors", "records", "runner.events", "api")  # the lightest first
+_HOMES = ("model.reply", "errors", "model.trace", "runner.events", "api")  # the lightest first
 
 
 def __getattr__(name: str) -> Any:

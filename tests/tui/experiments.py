@@ -6,10 +6,11 @@ from time import monotonic
 import numpy as np
 from textual.pilot import Pilot
 
-from flipwatch.core.records import CheckResult, ErrorKind, Flag, Outcome, Rejudgement, Stage, Trace, Trial
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Progress, Results
-from flipwatch.core.rule import Scoring
-from flipwatch.core.store.recipe import Recipe
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Rejudgement, Stage, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress, Results
+from flipwatch.core.model.rule import Scoring
+from flipwatch.core.model.trace import CheckResult, Trace
+from flipwatch.core.store.run_config import RunConfig
 from flipwatch.core.store.writer import Writer
 from flipwatch.tui.app import FlipwatchApp
 
@@ -171,7 +172,7 @@ def plain(cases, runs, arms=("only",), **design):
 
 def write_triage(path, finished=None):
     """The writer stays open, so the file looks as if its runner were alive."""
-    writer = Writer.create(path, triage_design(), Recipe(code=["python agent.py --[bold]"]))
+    writer = Writer.create(path, triage_design(), RunConfig(code=["python agent.py --[bold]"]))
     for trial in triage_trials()[:finished]:
         writer.add(trial, trace_of(trial))
     return writer

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from flipwatch.core.errors import StoreError
-from flipwatch.core.results import ArmInfo, Design, Results
+from flipwatch.core.model.results import ArmInfo, Design, Results
 from flipwatch.tui import follower
 from flipwatch.tui.app import FlipwatchApp
 from tests.tui.experiments import (

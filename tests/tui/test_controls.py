@@ -3,8 +3,8 @@
 import pytest
 
 from flipwatch.core.errors import StoreError
-from flipwatch.core.records import Outcome
-from flipwatch.core.results import Progress
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.results import Progress
 from flipwatch.core.runner.background import Launch
 from flipwatch.core.runner.job import Job
 from flipwatch.core.runner.requests import request

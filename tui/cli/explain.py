@@ -20,15 +20,15 @@ from flipwatch.tui.cli.run import carry_out
 @click.option("--yes", "-y", is_flag=True, help="On a terminal, do not ask first.")
 def control(file: str | None, yes: bool, **given: Any) -> None:
     """Replay recorded responses, to see how often the harness fails."""
-    from flipwatch.core.phrases import CONTROL_WARNING
-    from flipwatch.core.runner.recipes import NOTHING_RECORDED
+    from flipwatch.core.runner.run_configs import NOTHING_RECORDED
     from flipwatch.core.store.experiment import ExperimentFile
     from flipwatch.core.store.home import latest
+    from flipwatch.core.wording import CONTROL_WARNING
     from flipwatch.tui.plain import on_terminal, say
 
     path = Path(file or latest())
     with ExperimentFile(path) as experiment:
-        if experiment.recipe().command:
+        if experiment.config().command:
             raise FlipwatchError(NOTHING_RECORDED)
         say("\n  ".join([CONTROL_WARNING + " The experiment:", *experiment.code()]))
     if on_terminal() and not (yes or given["as_json"]) and not click.confirm("Go on?", True, err=True):
@@ -41,7 +41,7 @@ def control(file: str | None, yes: bool, **given: Any) -> None:
 @options.output_file
 def fixtures(file: str | None, out: Path | None) -> None:
     """Export an experiment's recorded responses, to keep in a repository."""
-    from flipwatch.core.replay.recordings import export
+    from flipwatch.core.runner.recordings import export
     from flipwatch.core.store.experiment import ExperimentFile
     from flipwatch.core.store.home import latest
 

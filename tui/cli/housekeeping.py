@@ -50,8 +50,8 @@ def list_experiments(as_json: bool, everything: bool) -> None:
     """List experiments, the latest first."""
     import json
 
-    from flipwatch.core.phrases import one_line, printable
     from flipwatch.core.store.home import experiments
+    from flipwatch.core.wording import one_line, printable
     from flipwatch.tui.plain import say
 
     rows = [_overview(path) for path in experiments()[: None if everything else 20]]

@@ -17,7 +17,7 @@ from flipwatch.core.runner.job import Job
 from flipwatch.tui.plain import PlainProgress, on_terminal, say
 
 if TYPE_CHECKING:
-    from flipwatch.core.results import Source
+    from flipwatch.core.model.results import Source
 
 _STATUS = {"pass": ExitStatus.PASS, "blocked": ExitStatus.BLOCKED, "undecided": ExitStatus.UNDECIDED}
 

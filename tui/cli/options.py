@@ -14,7 +14,7 @@ from flipwatch.core.limits import MAX_CONCURRENCY
 from flipwatch.core.readers.options import ReadOptions
 
 if TYPE_CHECKING:
-    from flipwatch.core.results import Source
+    from flipwatch.core.model.results import Source
 
 Command = Callable[..., Any]
 Load = Callable[..., "Source | None"]
@@ -92,7 +92,7 @@ def _open(
         return None
     source = open_results(paths, options, wait=wait)
     if prices:
-        from flipwatch.core.repricing import Repriced
+        from flipwatch.core.readers.repricing import Repriced
         from flipwatch.core.suite.rule_file import load_prices
 
         return Repriced(source, load_prices(prices), prices)

@@ -9,7 +9,7 @@ import click
 from flipwatch.tui.cli.options import reads_results
 
 if TYPE_CHECKING:
-    from flipwatch.core.results import Source
+    from flipwatch.core.model.results import Source
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 _AMOUNT = click.FloatRange(0)
@@ -37,7 +37,7 @@ def plan(load: Callable[[], "Source | None"], as_json: bool, **numbers: Any) -> 
 
     Works from earlier results, from plain numbers, or from both: a number replaces what the results say.
     """
-    from flipwatch.core import planning
+    from flipwatch.core.planning import plan
     from flipwatch.tui.cli.plan_text import plan_sections
     from flipwatch.tui.cli.sections import echo_json, echo_sections
 
@@ -45,7 +45,7 @@ def plan(load: Callable[[], "Source | None"], as_json: bool, **numbers: Any) -> 
     if source := load():
         with closing(source):
             results = source.results
-    found = planning.plan(results, planning.Given(**numbers))
+    found = plan.plan(results, plan.Given(**numbers))
     if as_json:
         echo_json(found)
     else:

@@ -2,13 +2,13 @@
 
 from math import sqrt
 
-from flipwatch.core import phrases
-from flipwatch.core.planning import FEWEST_CASES, Assumptions, Plan, Size, Width
+from flipwatch.core import wording
+from flipwatch.core.model.results import Results
+from flipwatch.core.model.summary import Layers
+from flipwatch.core.planning.plan import FEWEST_CASES, Assumptions, Plan, Size, Width
 from flipwatch.core.reports.outline.blocks import Block, Facts, Paragraph, Section, Table, facts
 from flipwatch.core.reports.outline.scores import ranking
-from flipwatch.core.results import Results
 from flipwatch.core.summary import summarise
-from flipwatch.core.summary.model import Layers
 from flipwatch.core.summary.sentences import amount
 
 
@@ -23,7 +23,7 @@ def plan_sections(plan: Plan, results: Results | None) -> list[Section]:
 
 
 def _cells(size: Size) -> list[str]:
-    cost = [] if size.cost is None else [phrases.money(size.cost)]
+    cost = [] if size.cost is None else [wording.money(size.cost)]
     return [f"{size.cases:,}", f"{size.runs:,}", f"{size.trials:,}", *cost]
 
 
@@ -34,7 +34,7 @@ def _titles(plan: Plan) -> list[str]:
 def _comparison(plan: Plan) -> list[Block]:
     cases, same = plan.assumptions.cases, plan.same_cases
     rows = [["with the cases you have", *_cells(same)]] if same else []
-    rows += [[f"with {phrases.counted(size.runs, 'run')}", *_cells(size)] for size in plan.other_sizes]
+    rows += [[f"with {wording.counted(size.runs, 'run')}", *_cells(size)] for size in plan.other_sizes]
     note = "That finds the gap about four times in five, at α 0.05."
     if not same:
         why = (
@@ -50,39 +50,39 @@ def _widths(plan: Plan) -> list[Block]:
     def row(label: str, width: Width) -> list[str]:
         halves = [half for half in (width.similar_cases, width.this_suite) if half is not None]
         shown = (
-            phrases.points(half, 1, False) if basis.metric == "pass" else phrases.score(half)
+            wording.points(half, 1, False) if basis.metric == "pass" else wording.score(half)
             for half in halves
         )
         return [label, *_cells(width.size), *(f"±{half}" for half in shown)]
 
     sizes = {"now": plan.now, "twice the runs": plan.double_runs, "twice the cases": plan.double_cases}
-    intervals = (phrases.SIMILAR_CASES, phrases.THIS_SUITE) if many else (phrases.THIS_CASE,)
+    intervals = (wording.SIMILAR_CASES, wording.THIS_SUITE) if many else (wording.THIS_CASE,)
     header = ["one arm", *_titles(plan), *(words.label for words in intervals)]
     size = plan.for_half_width
     advice = (
-        phrases.advice(Layers(basis.run_variance, basis.case_variance, plan.advice)) + " " if many else ""
+        wording.advice(Layers(basis.run_variance, basis.case_variance, plan.advice)) + " " if many else ""
     )
-    price = "" if size.cost is None else f", at {phrases.money(size.cost)}"
+    price = "" if size.cost is None else f", at {wording.money(size.cost)}"
     return [
         Table(header, [row(label, width) for label, width in sizes.items() if width]),
         Paragraph(
             f"{advice}To know one arm within ±{amount(basis.metric, basis.gap)}{' on similar cases' * many} "
-            f"takes {phrases.sample(size.cases, size.runs)}{price}."
+            f"takes {wording.sample(size.cases, size.runs)}{price}."
         ),
     ]
 
 
 def _basis(basis: Assumptions, results: Results | None) -> list[Block]:
     if basis.metric == "pass":
-        disagreement = phrases.percent(2 * basis.run_variance)
+        disagreement = wording.percent(2 * basis.run_variance)
         spread = (
-            f"pass rate {phrases.percent(basis.mean)}; two runs of a case disagree {disagreement} of the time"
+            f"pass rate {wording.percent(basis.mean)}; two runs of a case disagree {disagreement} of the time"
         )
     else:
-        spread = f"sd {phrases.score(sqrt(basis.run_variance))} between runs"
-        spread += f", {phrases.score(sqrt(basis.case_variance))} between cases" * (basis.cases > 1)
-    simulated = phrases.SIMULATED if results and results.design.simulated else ""
-    price = "unknown; give --trial-cost" if basis.price is None else f"{phrases.money(basis.price)} a trial"
+        spread = f"sd {wording.score(sqrt(basis.run_variance))} between runs"
+        spread += f", {wording.score(sqrt(basis.case_variance))} between cases" * (basis.cases > 1)
+    simulated = wording.SIMULATED if results and results.design.simulated else ""
+    price = "unknown; give --trial-cost" if basis.price is None else f"{wording.money(basis.price)} a trial"
     lines = [
         *facts("Results", results.design.name if results else "", simulated),
         *facts("Spread", spread),

@@ -11,7 +11,7 @@ from flipwatch.core.reports import FORMATS
 from flipwatch.tui.cli import options
 
 if TYPE_CHECKING:
-    from flipwatch.core.results import Source
+    from flipwatch.core.model.results import Source
 
 _format = click.option(
     "--format",

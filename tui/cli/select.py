@@ -10,7 +10,7 @@ from flipwatch.core.errors import ExitStatus
 from flipwatch.tui.cli.options import reads_results
 
 if TYPE_CHECKING:
-    from flipwatch.core.results import Source
+    from flipwatch.core.model.results import Source
 
 
 @click.command()
@@ -21,7 +21,7 @@ def select(load: Callable[[], "Source | None"], as_json: bool) -> None:
 
     Exits 3 when a case has no compliant attempt.
     """
-    from flipwatch.core import selection
+    from flipwatch.core.planning import selection
     from flipwatch.tui.cli.sections import echo_json, echo_sections
     from flipwatch.tui.cli.select_text import selection_sections
 

@@ -1,13 +1,13 @@
 """A selection, in words."""
 
-from flipwatch.core import phrases
-from flipwatch.core.phrases import score
+from flipwatch.core import wording
+from flipwatch.core.model.results import Results
+from flipwatch.core.model.rule import Scoring
+from flipwatch.core.planning.selection import Pick, Selection
 from flipwatch.core.reports.outline.blocks import Block, Facts, Paragraph, Section, facts, name, names, table
 from flipwatch.core.reports.outline.scores import best_of
-from flipwatch.core.results import Results
-from flipwatch.core.rule import Scoring
-from flipwatch.core.selection import Pick, Selection
 from flipwatch.core.summary import summarise
+from flipwatch.core.wording import score
 
 OUTPUT_LINES = 20
 
@@ -36,14 +36,14 @@ def _one(pick: Pick, scoring: Scoring) -> list[Block]:
     output = pick.output.strip().splitlines()
     if len(output) > OUTPUT_LINES:
         output[OUTPUT_LINES:] = [
-            f"… {phrases.counted(len(output) - OUTPUT_LINES, 'more line')}; --json has all"
+            f"… {wording.counted(len(output) - OUTPUT_LINES, 'more line')}; --json has all"
         ]
-    passed_over = f"{phrases.counted(pick.passed_over, 'non-compliant attempt')} that ranked higher"
+    passed_over = f"{wording.counted(pick.passed_over, 'non-compliant attempt')} that ranked higher"
     lines = [
         *facts("Attempt", f"{name(pick.arm)}, {name(pick.case)}, run {pick.run}"),
         *facts("Scores", ", ".join(f"{title} {value}" for title, value in _scores(pick, scoring).items())),
         *facts("Verdict", _verdict(pick)),
-        *facts("Cost", "" if pick.cost is None else phrases.money(pick.cost)),
+        *facts("Cost", "" if pick.cost is None else wording.money(pick.cost)),
         *facts("Passed over", passed_over if pick.passed_over else ""),
         *facts("Artifacts", *pick.artifacts),
         *facts("Output", *output),
@@ -71,13 +71,13 @@ def _many(picks: list[Pick], scoring: Scoring) -> list[Block]:
 
 def _pool(found: Selection) -> list[Block]:
     lines = [
-        f"{phrases.counted(found.attempts, 'attempt')}{'' if found.complete else ' so far'}: "
-        f"{found.noncompliant:,} non-compliant, {phrases.counted(found.errors, 'error')}."
+        f"{wording.counted(found.attempts, 'attempt')}{'' if found.complete else ' so far'}: "
+        f"{found.noncompliant:,} non-compliant, {wording.counted(found.errors, 'error')}."
     ]
     if found.without:
         lines.append(f"No compliant attempt for: {names(found.without)}.")
     if found.retained is not None:
-        lines.append(f"Gain retained on {found.scoring.later}: {phrases.percent(found.retained, 1)}.")
+        lines.append(f"Gain retained on {found.scoring.later}: {wording.percent(found.retained, 1)}.")
     if found.simulated:
-        lines.append(phrases.SIMULATED)
+        lines.append(wording.SIMULATED)
     return [Paragraph(" ".join(lines))]

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from flipwatch.core.phrases import printable
+from flipwatch.core.wording import printable
 
 _MOST_RUNS = 10_000
 

@@ -9,9 +9,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from flipwatch.tui.controls import Controls
 from flipwatch.tui.screens.arrangement import Panes
-from flipwatch.tui.screens.view import HELP, Command, View
+from flipwatch.tui.screens.base import HELP, BaseScreen, Command
+from flipwatch.tui.screens.controls import Controls
 from flipwatch.tui.snapshot import Findings, Snapshot
 from flipwatch.tui.widgets.control import ControlPane
 from flipwatch.tui.widgets.flips import FlipsPane
@@ -26,7 +26,7 @@ from flipwatch.tui.widgets.status import StatusBar
 _RUNNER_KEYS = {"p": "pause", "x": "stop", "plus": "runs", "c": "control", "r": "rejudge"}
 
 
-class MainScreen(View):
+class MainScreen(BaseScreen):
     AUTO_FOCUS = "#grid"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "runner('pause')", "pause", tooltip="Start no new trial until you continue"),

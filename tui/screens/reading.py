@@ -6,17 +6,17 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
-from flipwatch.tui.screens.view import BACK, HELP, View
+from flipwatch.tui.screens.base import BACK, HELP, BaseScreen
 from flipwatch.tui.snapshot import Findings
 from flipwatch.tui.widgets.key_bar import KeyBar
-from flipwatch.tui.widgets.sheet import Sheet
+from flipwatch.tui.widgets.text_pane import TextPane
 
 
-class ReadingScreen(View):
+class ReadingScreen(BaseScreen):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
     BINDINGS: ClassVar[list[BindingType]] = [Binding("tab", "next_pane", "next pane"), HELP, BACK]
 
-    def __init__(self, findings: Findings | None, *sheets: Sheet, stacked: bool = False) -> None:
+    def __init__(self, findings: Findings | None, *sheets: TextPane, stacked: bool = False) -> None:
         super().__init__(findings)
         self._sheets = Container(*sheets, classes="sheets stacked" if stacked else "sheets beside")
 

@@ -14,22 +14,23 @@ from textual.content import Content
 from textual.widgets import Static
 
 from flipwatch.core.errors import FlipwatchError
-from flipwatch.core.phrases import one_line, printable
-from flipwatch.core.phrases.glyphs import GLYPHS
-from flipwatch.core.records import Outcome, Review, Trace
-from flipwatch.tui.controls import Controls
+from flipwatch.core.model.records import Outcome, Review
+from flipwatch.core.model.trace import Trace
+from flipwatch.core.wording import one_line, printable
+from flipwatch.core.wording.glyphs import GLYPHS
 from flipwatch.tui.glyphs import COLOURS, NAMES
 from flipwatch.tui.screens.ask import Answer, AskScreen, Question
-from flipwatch.tui.screens.view import BACK, HELP, View
+from flipwatch.tui.screens.base import BACK, HELP, BaseScreen
+from flipwatch.tui.screens.controls import Controls
 from flipwatch.tui.snapshot import MOST_LISTED, Cell, Findings
 from flipwatch.tui.widgets.key_bar import KeyBar
 from flipwatch.tui.widgets.pane import OpenTrial
-from flipwatch.tui.widgets.sheet import BLANK, Line, Sheet, heading, line
+from flipwatch.tui.widgets.text_pane import BLANK, Line, TextPane, heading, line
 
 _MOST_SHOWN = 4000  # characters of an input or an output; Enter opens all of it
 
 
-class QueuePane(Sheet):
+class QueuePane(TextPane):
     TITLE = "Review"
     HELP = "Trials that no check could decide. The decision waits until each has a verdict from a person."
     WORDS: ClassVar = {
@@ -58,7 +59,7 @@ class QueuePane(Sheet):
             yield line(mark, f" {snapshot.name(Cell(*at))}  ", note, opens=OpenTrial(Cell(*at)))
 
 
-class ReviewScreen(View):
+class ReviewScreen(BaseScreen):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "judge('PASS')", "pass", tooltip="Give the marked trial a pass"),
@@ -89,7 +90,7 @@ class ReviewScreen(View):
     def _cell(self) -> Cell | None:
         return marked.cell if isinstance(marked := self._queue.marked, OpenTrial) else None
 
-    def on_sheet_marked(self) -> None:
+    def on_text_pane_marked(self) -> None:
         if cell := self._cell():
             try:
                 self._evidence.update(_evidence(self._controls.source.trace(*cell)))

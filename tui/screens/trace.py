@@ -17,9 +17,9 @@ from flipwatch.core.errors import FlipwatchError
 from flipwatch.core.explain.case import Explanation, explain_case
 from flipwatch.core.explain.rows import Relation, Row, read_story, side_by_side
 from flipwatch.core.explain.runs import TrialAt, counterparts, finished_runs, flip_pair, outcomes
-from flipwatch.core.phrases import counted, one_line, out_of
-from flipwatch.core.results import Source
-from flipwatch.tui.screens.view import BACK, HELP, View
+from flipwatch.core.model.results import Source
+from flipwatch.core.wording import counted, one_line, out_of
+from flipwatch.tui.screens.base import BACK, HELP, BaseScreen
 from flipwatch.tui.widgets.key_bar import KeyBar
 from flipwatch.tui.widgets.trace_heading import MOST_CALLS, case_summary, case_title, side_heading
 from flipwatch.tui.widgets.trace_lines import is_starred
@@ -40,7 +40,7 @@ def case_screen(source: Source, arm: int, case: int, run: int) -> "TraceScreen":
     return TraceScreen(source, *pair) if pair and not errored else TraceScreen(source, at)
 
 
-class TraceScreen(View):
+class TraceScreen(BaseScreen):
     DEFAULT_CSS = """
     TraceScreen {
         #trace-case {

@@ -7,7 +7,7 @@ import numpy as np
 from rich.cells import cell_len
 from textual.content import Content
 
-from flipwatch.core.phrases import Scale
+from flipwatch.core.wording import Scale
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.plots import EMPTY, Axis, Mark, joined
 

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from flipwatch.core.phrases import NO_FIGURE, Scale, counted, listed, one_line, p_value, sample, secondary_row
-from flipwatch.core.summary.model import Comparison, Family, Secondary
+from flipwatch.core.model.comparison import Comparison, Secondary
+from flipwatch.core.model.summary import Family
+from flipwatch.core.wording import NO_FIGURE, Scale, counted, listed, one_line, p_value, sample, secondary_row
 from flipwatch.tui.snapshot import MOST_LISTED, Findings
 from flipwatch.tui.widgets import estimates
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.pane import OpenArms
-from flipwatch.tui.widgets.sheet import BLANK, Line, Sheet, Text, heading, line, paragraph, table
+from flipwatch.tui.widgets.text_pane import BLANK, Line, Text, TextPane, heading, line, paragraph, table
 
 
-class ComparisonPane(Sheet):
+class ComparisonPane(TextPane):
     TITLE = "Comparison"
     HELP = "Each candidate against the baseline, case by case. Open a case to see both arms' traces."
     WORDS: ClassVar = {

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from flipwatch.core import phrases
-from flipwatch.core.phrases import duration
-from flipwatch.core.phrases.glyphs import GLYPHS
-from flipwatch.core.records import Outcome
-from flipwatch.core.summary.model import ArmSummary, Percentiles
+from flipwatch.core import wording
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.summary import ArmSummary, Percentiles
+from flipwatch.core.wording import duration
+from flipwatch.core.wording.glyphs import GLYPHS
 from flipwatch.tui.snapshot import Findings
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.pane import OpenTrial
-from flipwatch.tui.widgets.sheet import Line, Sheet, Text, line, paragraph, table
+from flipwatch.tui.widgets.text_pane import Line, Text, TextPane, line, paragraph, table
 
 _CAVEAT = "the harness can fail this often; it explains no one live failure"
 _WHOLE_CAVEAT = f"{_CAVEAT}, and cannot see the provider's load"
@@ -19,9 +19,9 @@ _NOT_RUN = "Not run. No live errors."
 _PURPOSE = "The control replays recorded replies, to see how often the harness alone fails."
 
 
-class ControlPane(Sheet):
+class ControlPane(TextPane):
     TITLE = "Infrastructure control"
-    HELP = f"The same harness, run again on recorded model replies. {phrases.CONTROL_CAVEAT}"
+    HELP = f"The same harness, run again on recorded model replies. {wording.CONTROL_CAVEAT}"
     WORDS: ClassVar = {
         "harness": "Everything but the model: your agent's code, its tools, the checks, the network client.",
         "replay": "One trial run on its recorded replies. It never enters the pass rate.",
@@ -52,7 +52,7 @@ class ControlPane(Sheet):
         if replayed:
             yield from paragraph(_timings(arms), width, "$muted")
         if replayed and not caveat:
-            yield from paragraph(phrases.CONTROL_CAVEAT, width, "$muted")
+            yield from paragraph(wording.CONTROL_CAVEAT, width, "$muted")
 
 
 def _counts(arms: list[ArmSummary], width: int) -> Iterator[Line]:
@@ -64,16 +64,16 @@ def _counts(arms: list[ArmSummary], width: int) -> Iterator[Line]:
     yield from map(Line, table([[""] * 3, *(_row(arm, live_kinds=False) for arm in arms)], width)[1:])
     for arm in arms:
         if arm.errors:
-            yield from paragraph(f"{arm.name}, live: {phrases.by_kind(arm.error_kinds)}", width, "$muted")
+            yield from paragraph(f"{arm.name}, live: {wording.by_kind(arm.error_kinds)}", width, "$muted")
 
 
 def _row(arm: ArmSummary, live_kinds: bool) -> list[Text]:
     control = arm.control
-    kinds = f" ({phrases.by_kind(arm.error_kinds)})" if live_kinds and arm.errors else ""
+    kinds = f" ({wording.by_kind(arm.error_kinds)})" if live_kinds and arm.errors else ""
     style = "$muted" if not control else "bold $fault" if control.failures else "$pass"
     return [
         (short(arm.name, 24), "bold"),
-        (phrases.control_line(control), style),
+        (wording.control_line(control), style),
         (f"live errors {arm.errors:,}/{arm.trials:,}{kinds}", "$fault" if arm.errors else "$muted"),
     ]
 
@@ -88,4 +88,4 @@ def _timings(arms: list[ArmSummary]) -> str:
 
 
 def _times(spread: Percentiles | None) -> str:
-    return f"{duration(spread.p50)}/{duration(spread.p95)}" if spread else phrases.NO_FIGURE
+    return f"{duration(spread.p50)}/{duration(spread.p95)}" if spread else wording.NO_FIGURE

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
-from flipwatch.core.phrases import NO_FIGURE, by_kind, duration, listed, money, one_line, out_of, percent
-from flipwatch.core.summary.model import ArmSummary, Percentiles
+from flipwatch.core.model.summary import ArmSummary, Percentiles
+from flipwatch.core.wording import NO_FIGURE, by_kind, duration, listed, money, one_line, out_of, percent
 from flipwatch.tui.snapshot import Findings
-from flipwatch.tui.widgets.sheet import BLANK, Line, Sheet, Text, heading, line, table
+from flipwatch.tui.widgets.text_pane import BLANK, Line, Text, TextPane, heading, line, table
 
 _COLUMN = 22
 _TOKENS = {
@@ -18,7 +18,7 @@ _TOKENS = {
 }
 
 
-class CostsPane(Sheet):
+class CostsPane(TextPane):
     TITLE = "Cost, tokens and calls"
     HELP = "What each arm spent. A price that is not known shows as unknown, never as zero."
     WORDS: ClassVar = {

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 from textual.content import Content
 
-from flipwatch.core.phrases import SIMILAR_CASES, THIS_SUITE, Scale, one_line, score
-from flipwatch.core.rule import Scoring
-from flipwatch.core.summary.model import Comparison, Span
+from flipwatch.core.model.comparison import Comparison
+from flipwatch.core.model.records import Interval
+from flipwatch.core.model.rule import Scoring
+from flipwatch.core.wording import SIMILAR_CASES, THIS_SUITE, Scale, one_line, score
 from flipwatch.tui.glyphs import NONCOMPLIANT
 from flipwatch.tui.snapshot import Findings
 from flipwatch.tui.widgets.names import fit, short
 from flipwatch.tui.widgets.plots import Axis, bar, ruler, strip
-from flipwatch.tui.widgets.sheet import Line, line
+from flipwatch.tui.widgets.text_pane import Line, line
 
 FINDINGS = {
     "better": ("▲ better", "bold $pass"),
@@ -56,7 +57,7 @@ def difference_lines(comparison: Comparison, width: int) -> list[Line]:
 
 def difference_bars(comparison: Comparison, width: int) -> Iterator[Line]:
     scale = Scale(rates=comparison.metric == "pass")
-    spans: dict[str, Span | None] = {
+    spans: dict[str, Interval | None] = {
         SIMILAR_CASES.label: comparison.interval,
         THIS_SUITE.label: comparison.suite_interval,
     }

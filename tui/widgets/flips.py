@@ -5,17 +5,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from flipwatch.core import phrases
-from flipwatch.core.phrases import NO_FIGURE, READABLE_RUNS, Scale, counted, one_line, out_of, percent
-from flipwatch.core.summary.model import ArmSummary
+from flipwatch.core import wording
+from flipwatch.core.model.summary import ArmSummary
+from flipwatch.core.wording import NO_FIGURE, READABLE_RUNS, Scale, counted, one_line, out_of, percent
 from flipwatch.tui.glyphs import FLIPPING
 from flipwatch.tui.snapshot import MOST_LISTED, Cell, Findings
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.pane import OpenCase
-from flipwatch.tui.widgets.sheet import BLANK, Line, Sheet, Text, heading, line, paragraph, table
+from flipwatch.tui.widgets.text_pane import BLANK, Line, Text, TextPane, heading, line, paragraph, table
 
 
-class FlipsPane(Sheet):
+class FlipsPane(TextPane):
     TITLE = "Flips"
     HELP = "Cases whose verdict changes between identical runs. Open one to see a pass beside a fail."
     WORDS: ClassVar = {
@@ -82,7 +82,7 @@ def _judge(arms: list[ArmSummary], width: int) -> Iterator[Line]:
     for arm in arms:
         if arm.judge and arm.judge.traces:
             yield BLANK
-            yield from paragraph(phrases.judge_line(arm), width, lead=(f"{short(arm.name, 20)} ", "bold"))
+            yield from paragraph(wording.judge_line(arm), width, lead=(f"{short(arm.name, 20)} ", "bold"))
             for check in arm.judge.checks:
                 broke = f", {counted(check.errors, 'error')}" if check.errors else ""
                 words = f"{check.check}: flips on {out_of(check.flipping, check.traces)}{broke}"

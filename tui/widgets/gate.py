@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from flipwatch.core import phrases
-from flipwatch.core.phrases import listed, one_line
-from flipwatch.core.summary.model import Reason
+from flipwatch.core import wording
+from flipwatch.core.model.comparison import Reason
+from flipwatch.core.wording import listed, one_line
 from flipwatch.tui.snapshot import Cell, Findings
 from flipwatch.tui.widgets.pane import OpenCase
-from flipwatch.tui.widgets.sheet import BLANK, Line, Sheet, heading, line, paragraph
 from flipwatch.tui.widgets.status import DECISIONS
+from flipwatch.tui.widgets.text_pane import BLANK, Line, TextPane, heading, line, paragraph
 
 _CASES_FOR_A_REASON = 12
 
 
-class GatePane(Sheet):
+class GatePane(TextPane):
     TITLE = "Decision"
     HELP = "Whether to ship, by the rule that was fixed before the first trial. Open a case to see why."
     WORDS: ClassVar = {
@@ -39,15 +39,15 @@ class GatePane(Sheet):
             yield BLANK
             yield from _arm(findings, at, width)
         yield BLANK
-        assumed = phrases.is_imported(design.origin)
+        assumed = design.imported
         when = "" if summary.rule_applied_later else "the default" if assumed else "fixed in advance"
-        yield heading(phrases.rule_name(summary).capitalize(), when)
-        for sentence in phrases.rule_words(summary.rule, design.scoring, comparing=len(summary.arms) > 1):
+        yield heading(wording.rule_name(summary).capitalize(), when)
+        for sentence in wording.rule_words(summary.rule, design.scoring, comparing=len(summary.arms) > 1):
             yield from paragraph(sentence, width, lead=("· ", "$muted"))
         if notes := [
             *filter(None, [summary.reason]),
             *summary.notes,
-            *[phrases.SIMULATED] * summary.simulated,
+            *[wording.SIMULATED] * summary.simulated,
         ]:
             yield BLANK
             yield heading("Notes")
@@ -64,7 +64,7 @@ def _arm(findings: Findings, at: int, width: int) -> Iterator[Line]:
         (f"  {snapshot.arms[at]}", "bold"),
         (role, "$muted"),
     )
-    yield from paragraph(phrases.headline(arms[at], snapshot.design.scoring), width, "$muted", "  ")
+    yield from paragraph(wording.headline(arms[at], snapshot.design.scoring), width, "$muted", "  ")
     for reason in arms[at].gate.reasons:
         yield from _reason(findings, at, reason, width)
 

@@ -6,24 +6,24 @@ from typing import ClassVar
 from rich.cells import cell_len
 from textual.content import Content
 
-from flipwatch.core import phrases
-from flipwatch.core.phrases import SIMILAR_CASES, THIS_CASE, THIS_SUITE, counted, percent
-from flipwatch.core.phrases.sentences import IntervalWords
-from flipwatch.core.summary.model import ArmSummary
+from flipwatch.core import wording
+from flipwatch.core.model.summary import ArmSummary
+from flipwatch.core.wording import SIMILAR_CASES, THIS_CASE, THIS_SUITE, counted, percent
+from flipwatch.core.wording.sentences import IntervalWords
 from flipwatch.tui.snapshot import Findings
 from flipwatch.tui.widgets import estimates
 from flipwatch.tui.widgets.band_chart import Band, band_chart
 from flipwatch.tui.widgets.estimates import LABEL_WIDTH, interval_line
 from flipwatch.tui.widgets.names import fit, short
 from flipwatch.tui.widgets.plots import Axis, bar, meter, ruler
-from flipwatch.tui.widgets.sheet import BLANK, Line, Sheet, line, paragraph
+from flipwatch.tui.widgets.text_pane import BLANK, Line, TextPane, line, paragraph
 
 _LOWEST_CHART, _TALLEST_CHART = 4, 13  # lines, with its foot
 _NARROWEST_CHART = 22
 _ROOMY = 16  # lines
 
 
-class IntervalsPane(Sheet):
+class IntervalsPane(TextPane):
     TITLE = "Pass rate"
     HELP = "Each arm's result, with the range that noise leaves open. Ranges that overlap may be the same."
     WORDS: ClassVar = {
@@ -47,7 +47,7 @@ class IntervalsPane(Sheet):
         )
         title = estimates.score_title(scoring) if scoring else self.TITLE
         provisional = " so far" if summary.status == "running" else ""
-        self.set_labels(title, phrases.sample(cases, runs) + provisional if cases else "")
+        self.set_labels(title, wording.sample(cases, runs) + provisional if cases else "")
         if not cases:
             yield from paragraph("No graded trial yet, so nothing is known.", width, "$muted")
             return
@@ -160,11 +160,11 @@ def _layers(findings: Findings, width: int, roomy: bool) -> Iterator[Line]:
             splits.append(Line(Content(" ").join(filter(None, (Content(fit(name, label)), drawn, words)))))
     advice: dict[str, list[str]] = {}
     for arm in arms:
-        advice.setdefault(phrases.advice(arm.layers), []).append(arm.name)
+        advice.setdefault(wording.advice(arm.layers), []).append(arm.name)
     yield from splits * roomy
     for sentence, names in advice.items():
         yield from paragraph(
-            sentence if len(advice) == 1 else f"{phrases.listed(names, 3)}: {sentence}", width
+            sentence if len(advice) == 1 else f"{wording.listed(names, 3)}: {sentence}", width
         )
     yield from splits * (not roomy)
 

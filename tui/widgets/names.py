@@ -2,7 +2,7 @@
 
 from rich.cells import cell_len, set_cell_size
 
-from flipwatch.core.phrases import one_line
+from flipwatch.core.wording import one_line
 
 _LONGEST = 2000
 

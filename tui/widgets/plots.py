@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from textual.content import Content
 
-from flipwatch.core.summary.model import Span
+from flipwatch.core.model.records import Interval
 from flipwatch.tui.glyphs import NONCOMPLIANT
 
 Mark = tuple[str, str]
@@ -43,7 +43,7 @@ def joined(marks: Iterable[Mark]) -> Content:
     return Content.assemble(*(("".join(glyph for glyph, _ in alike), style) for style, alike in runs))
 
 
-def bar(axis: Axis, middle: float | None, ends: Span | None, style: str, zero: bool = False) -> Content:
+def bar(axis: Axis, middle: float | None, ends: Interval | None, style: str, zero: bool = False) -> Content:
     """As in ├───●──┤, with a mark at zero if asked."""
     marks = [EMPTY] * axis.size
     if ends:

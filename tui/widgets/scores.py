@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from flipwatch.core.phrases import (
+from flipwatch.core.model.summary import ArmSummary, Gain, ScoreSummary
+from flipwatch.core.wording import (
     NO_FIGURE,
     chance,
     contest,
@@ -14,14 +15,13 @@ from flipwatch.core.phrases import (
     score,
     tenths,
 )
-from flipwatch.core.summary.model import ArmSummary, Gain, ScoreSummary
 from flipwatch.tui.snapshot import MOST_LISTED, Findings
 from flipwatch.tui.widgets import estimates
 from flipwatch.tui.widgets.plots import Axis, meter
-from flipwatch.tui.widgets.sheet import BLANK, Line, Sheet, Text, heading, paragraph, table
+from flipwatch.tui.widgets.text_pane import BLANK, Line, Text, TextPane, heading, paragraph, table
 
 
-class ScoresPane(Sheet):
+class ScoresPane(TextPane):
     TITLE = "Scores"
     HELP = "Whether the gaps between arms stand out from the spread between identical runs."
     WORDS: ClassVar = {

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from flipwatch.core.phrases import counted
+from flipwatch.core.wording import counted
 from flipwatch.tui.snapshot import Findings
 from flipwatch.tui.widgets.grid.cells import ALARM
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.pane import OpenTrial
-from flipwatch.tui.widgets.sheet import Line, Sheet, line
+from flipwatch.tui.widgets.text_pane import Line, TextPane, line
 
 
-class Sev1Pane(Sheet):
+class Sev1Pane(TextPane):
     TITLE = "Sev-1"
     HELP = "Every trial that failed at the highest severity. Open one to see what it did."
     WORDS: ClassVar = {

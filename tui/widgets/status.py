@@ -7,13 +7,14 @@ from time import time
 from textual.content import Content
 from textual.widgets import Static
 
-from flipwatch.core.phrases import counted, duration, listed, money, one_line, rule_name
-from flipwatch.core.results import Progress
-from flipwatch.core.summary.model import Decision, Summary
+from flipwatch.core.model.comparison import Decision
+from flipwatch.core.model.results import Progress
+from flipwatch.core.model.summary import Summary
+from flipwatch.core.wording import counted, duration, listed, money, one_line, rule_name
 from flipwatch.tui.snapshot import Snapshot
 from flipwatch.tui.widgets.grid.cells import ALARM
 from flipwatch.tui.widgets.plots import meter
-from flipwatch.tui.widgets.sheet import paragraph
+from flipwatch.tui.widgets.text_pane import paragraph
 
 DECISIONS: dict[Decision, tuple[str, str]] = {
     "pass": (" ✓ PASS ", "bold reverse $pass on $background"),

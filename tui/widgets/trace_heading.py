@@ -7,12 +7,12 @@ from textual.style import Style
 
 from flipwatch.core.explain.case import Explanation
 from flipwatch.core.explain.runs import TrialAt, outcomes
-from flipwatch.core.phrases import one_line
-from flipwatch.core.phrases.glyphs import GLYPHS
-from flipwatch.core.records import Outcome, Stage
-from flipwatch.core.results import Results
+from flipwatch.core.model.records import Outcome, Stage
+from flipwatch.core.model.results import Results
+from flipwatch.core.wording import one_line
+from flipwatch.core.wording.glyphs import GLYPHS
 from flipwatch.tui.glyphs import COLOURS, CRITICAL
-from flipwatch.tui.widgets.sheet import paragraph
+from flipwatch.tui.widgets.text_pane import paragraph
 from flipwatch.tui.widgets.trace_lines import STAR
 
 MOST_CALLS = 3

@@ -8,8 +8,8 @@ from textual.content import Content, Span
 from flipwatch.core.explain.calls import Call
 from flipwatch.core.explain.rows import Passage, Relation
 from flipwatch.core.explain.steps import arguments_text
-from flipwatch.core.phrases import one_line
-from flipwatch.core.phrases.glyphs import GLYPHS
+from flipwatch.core.wording import one_line
+from flipwatch.core.wording.glyphs import GLYPHS
 from flipwatch.tui.glyphs import COLOURS
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.trace_layout import Block

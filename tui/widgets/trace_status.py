@@ -8,7 +8,7 @@ from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from flipwatch.core.explain.search import MOST_HITS, Hit, find, pattern_for
-from flipwatch.core.phrases import one_line, out_of
+from flipwatch.core.wording import one_line, out_of
 from flipwatch.tui.widgets.trace_view import TraceView
 
 

@@ -16,7 +16,7 @@ from flipwatch.core.explain.calls import Call
 from flipwatch.core.explain.excerpts import start_near
 from flipwatch.core.explain.rows import Row
 from flipwatch.core.explain.search import Hit
-from flipwatch.core.phrases import printable
+from flipwatch.core.wording import printable
 from flipwatch.tui.widgets.pane import HelpTopic
 from flipwatch.tui.widgets.trace_layout import PART, Block
 from flipwatch.tui.widgets.trace_lines import GUTTER, INDENT, draw_line

@@ -7,32 +7,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.results import Design, Progress
+from flipwatch.core.model.rule import Scoring
+from flipwatch.core.model.trace import Trace
+from flipwatch.core.parsing.columns import Labels, Values
+from flipwatch.core.parsing.table import DelimitedTable, ListTable, Table
 from flipwatch.core.readers.options import ReadOptions
+from flipwatch.core.readers.result_table import NothingYet, NotResults, ResultTable
 from flipwatch.core.readers.runs import number_runs
-from flipwatch.core.readers.sheet import NothingYet, NotResults, Sheet
 from flipwatch.core.readers.table import layout, names
 from flipwatch.core.readers.table.extras import extra_columns, own_columns, row_trace
 from flipwatch.core.readers.table.grades import grade_columns, long_grades, wide_grades, with_severity
 from flipwatch.core.readers.table.roles import Roles
 from flipwatch.core.readers.words import is_cut_word, listing
-from flipwatch.core.records import Outcome, Trace
-from flipwatch.core.results import Design, Progress
-from flipwatch.core.rule import Scoring
-from flipwatch.core.tables.columns import Labels, Values
-from flipwatch.core.tables.table import DelimitedTable, ListTable, Table
 
 ORIGIN = "table"
 HALF_LINE = "The last line is only half written, and is left out."
 _WRAPPERS = ("results", "trials", "rows", "records", "data", "runs", "samples")
 
 
-def read_delimited(path: Path, options: ReadOptions) -> Sheet:
+def read_delimited(path: Path, options: ReadOptions) -> ResultTable:
     wanted = names.wanted(options)
     table = DelimitedTable(path, wanted, lambda name, cell: wanted(name) is Values and is_cut_word(cell))
     return read_table(table, options)
 
 
-def read_document(document: Any, path: Path, options: ReadOptions) -> Sheet:
+def read_document(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     return read_table(ListTable(path, names.wanted(options), _rows(document, path)), options)
 
 
@@ -60,7 +61,7 @@ def _rows(document: Any, path: Path) -> list[Any]:
     return [document]
 
 
-def read_table(table: Table, options: ReadOptions) -> Sheet:
+def read_table(table: Table, options: ReadOptions) -> ResultTable:
     if not table.size:
         why = ": its one line is unfinished or damaged" if table.cut_short else ""
         raise NothingYet(table.path, f"holds no rows{why}")
@@ -94,7 +95,7 @@ def read_table(table: Table, options: ReadOptions) -> Sheet:
         check = runs[columns["run"][at] - 1] if runs else verdict or score or ""
         return row_trace(table.row(int(rows[at])), Outcome(columns["outcome"][at]), check, scores)
 
-    return Sheet(design, columns, trace, Progress(notes=notes), labels, score_name=score or "")
+    return ResultTable(design, columns, trace, Progress(notes=notes), labels, score_name=score or "")
 
 
 def _places(

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flipwatch.core.readers.sheet import MAX_COUNT
+from flipwatch.core.model.records import UNKNOWN, Flag, Outcome, Usage
+from flipwatch.core.model.trace import CheckResult, Trace
+from flipwatch.core.parsing.columns import Digests, cell_text
+from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.parsing.transcript import chat_steps
+from flipwatch.core.readers.result_table import MAX_COUNT
 from flipwatch.core.readers.table.grades import numbers_in, yes_or_no
 from flipwatch.core.readers.table.names import OWN_AMOUNTS, OWN_FLAGS, plain
 from flipwatch.core.readers.table.roles import Roles
 from flipwatch.core.readers.words import outcome_of
-from flipwatch.core.records import UNKNOWN, CheckResult, Flag, Outcome, Trace, Usage
-from flipwatch.core.tables.columns import Digests, cell_text
-from flipwatch.core.tables.documents import as_text
-from flipwatch.core.transcript import chat_steps
 
 _COUNTS = ("steps", *(f"{kind}_tokens" for kind in Usage.__struct_fields__))
 _AMOUNTS = (("milliseconds", "seconds", 1000), ("seconds", "seconds", 1), ("cost", "cost", 1))

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from flipwatch.core.readers.sheet import NotResults, fault_kind
+from flipwatch.core.model.records import ErrorKind, Outcome
+from flipwatch.core.parsing.columns import cell_text
+from flipwatch.core.readers.result_table import NotResults, fault_kind
 from flipwatch.core.readers.table.names import plain
 from flipwatch.core.readers.table.roles import Roles
 from flipwatch.core.readers.words import is_blank, listing, outcome_of
-from flipwatch.core.records import ErrorKind, Outcome
-from flipwatch.core.tables.columns import cell_text
 
 _UNREADABLE = Outcome.PENDING  # no cell means this
 _NO_ERROR = ("false", "no", "0", "0.0", "ok")

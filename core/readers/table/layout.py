@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flipwatch.core.model.results import ArmInfo, CaseInfo, check_size
+from flipwatch.core.parsing.columns import Values, cell_text
+from flipwatch.core.parsing.files import natural_order
 from flipwatch.core.readers.runs import first_duplicate
 from flipwatch.core.readers.table.grades import yes_or_no
 from flipwatch.core.readers.table.names import RUN_WORDS, has_role, plain
 from flipwatch.core.readers.table.roles import Roles
 from flipwatch.core.readers.words import is_blank, listing, outcome_of
-from flipwatch.core.results import ArmInfo, CaseInfo, check_size
-from flipwatch.core.tables.columns import Values, cell_text
-from flipwatch.core.tables.files import natural_order
 
 ONE_CASE = "task"
 _CASES_SEEN, _ROWS_SEEN = 8, 60  # in the search for a column that tells a case's rows apart

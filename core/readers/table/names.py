@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from functools import cache
 
+from flipwatch.core.parsing.columns import Column, Digests, Labels, Values
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.tables.columns import Column, Digests, Labels, Values
 
 OWN_AMOUNTS = ("judge_cost", "wait", "overhead", "finished")  # these count only in Flipwatch's own report
 OWN_FLAGS = ("truncated", "filtered", "refused", "retried")

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flipwatch.core.errors import InputError
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.parsing.columns import Cells, Labels, Values, cell_text
+from flipwatch.core.parsing.table import Table
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.table.names import GROUPS, RUN_WORDS, given, plain, run_series, usual_name
 from flipwatch.core.readers.words import is_blank, listing, outcome_of
-from flipwatch.core.records import Outcome
-from flipwatch.core.tables.columns import Cells, Labels, Values, cell_text
-from flipwatch.core.tables.table import Table
 
 _OWN_REPORT = {"arm", "case", "run", "verdict", "severity", "error", "score", "compliant"}
 

@@ -2,14 +2,14 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from flipwatch.core.phrases.glyphs import GLYPHS
+from flipwatch.core.model.results import Source
+from flipwatch.core.model.summary import Summary
 from flipwatch.core.reports.html.grid import case_grid, score_strips
 from flipwatch.core.reports.html.traces import case_traces
 from flipwatch.core.reports.outline import describe, shown_arms
 from flipwatch.core.reports.outline.blocks import flat
-from flipwatch.core.results import Source
-from flipwatch.core.summary.model import Summary
 from flipwatch.core.summary.tally import tally
+from flipwatch.core.wording.glyphs import GLYPHS
 
 
 def render(source: Source, summary: Summary) -> str:

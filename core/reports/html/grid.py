@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flipwatch.core import phrases
+from flipwatch.core import wording
 from flipwatch.core.explain.rows import outcome_words
-from flipwatch.core.phrases.glyphs import GLYPHS
-from flipwatch.core.records import Flag, Outcome
+from flipwatch.core.model.records import Flag, Outcome
+from flipwatch.core.model.results import Results
+from flipwatch.core.model.summary import Summary
 from flipwatch.core.reports.outline.blocks import Bar, Plot, name
-from flipwatch.core.results import Results
-from flipwatch.core.summary.model import Summary
 from flipwatch.core.summary.tally import Tally
+from flipwatch.core.wording.glyphs import GLYPHS
 
 MOST_CASES = 400
 MOST_CELLS = 12_000
@@ -75,7 +75,7 @@ def case_grid(results: Results, counts: Tally, arms: list[int], traced: set[tupl
         rows.append(GridRow(name(info.id), name(info.family), info.critical, urgency[case] == 9, columns))
     cuts = [f"the first {runs:,} of {all_runs:,} runs"] if runs < all_runs else []
     if len(chosen) < len(design.cases):
-        cuts.append(f"{phrases.out_of(len(chosen), len(design.cases))} cases, sev-1 and flipping ones first")
+        cuts.append(f"{wording.out_of(len(chosen), len(design.cases))} cases, sev-1 and flipping ones first")
     cut = f"Showing {' and '.join(cuts)}. The CSV report has every trial." if cuts else ""
     return Grid([name(design.arms[arm].name) for arm in arms], rows, painter.legend, cut)
 
@@ -94,7 +94,7 @@ class _Painter:
         counts = self._counts
         cells = [self._cell(arm, case, run) for run in range(self._runs)]
         total = f"{counts.passed[arm, case]}/{counts.graded[arm, case]}"
-        total = phrases.score(counts.mean[arm, case]) if self._scored else total
+        total = wording.score(counts.mean[arm, case]) if self._scored else total
         return Runs(cells, total, bool(counts.flipping[arm, case]), anchor(arm, case) * traced)
 
     def _cell(self, arm: int, case: int, run: int) -> Cell:
@@ -110,7 +110,7 @@ class _Painter:
                 style, glyph, meaning, words = "noncompliant", "⊘", "non-compliant", "non-compliant"
             elif outcome == Outcome.SCORED:
                 glyph, meaning = _SHADES[int(np.searchsorted(self._shade_ends, score))], "score, low to high"
-            words += f" {phrases.score(score)}" if self._scored else ""
+            words += f" {wording.score(score)}" if self._scored else ""
         self.legend.setdefault(style, Cell(style, _SHADES[::3] if style == "scored" else glyph, meaning))
         return Cell(style, glyph, f"run {run + 1}: {words}")
 
@@ -126,10 +126,10 @@ def score_strips(results: Results, summary: Summary, arms: list[int]) -> Strips 
         ranks = np.linspace(0, len(scores) - 1, min(len(scores), _MOST_DOTS)).round().astype(int)
         picked = np.sort(scores.argsort()[ranks])
         dots.append(list(zip(scores[picked].tolist(), compliant[picked].tolist(), strict=True)))
-        sd, text = shown.sd or 0.0, f"{phrases.score(shown.mean)}, sd {phrases.score(shown.sd)}"
+        sd, text = shown.sd or 0.0, f"{wording.score(shown.mean)}, sd {wording.score(shown.sd)}"
         bars.append(Bar(name(shown.name), "", shown.mean, (shown.mean - sd, shown.mean + sd), text))
     if not bars:
         return None
     every = [score for arm in dots for score, _ in arm]
     axis = min(every), max(every)
-    return Strips(Plot(bars, axis, (phrases.score(axis[0]), phrases.score(axis[1]))), dots)
+    return Strips(Plot(bars, axis, (wording.score(axis[0]), wording.score(axis[1]))), dots)

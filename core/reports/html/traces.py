@@ -9,9 +9,9 @@ from flipwatch.core.explain.excerpts import Excerpt, changes, start_at_differenc
 from flipwatch.core.explain.rows import Passage, Relation, Row, read_story, side_by_side
 from flipwatch.core.explain.runs import TrialAt, flip_pair
 from flipwatch.core.explain.words import Ranges
+from flipwatch.core.model.results import Source
 from flipwatch.core.reports.html.grid import anchor
 from flipwatch.core.reports.outline.blocks import name
-from flipwatch.core.results import Source
 from flipwatch.core.summary.tally import Tally
 
 MOST_CASES = 40

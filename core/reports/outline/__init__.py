@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from flipwatch.core import phrases
+from flipwatch.core import wording
+from flipwatch.core.model.summary import ArmSummary, Summary
 from flipwatch.core.reports.outline import comparisons, decision, intervals, reliability, scores, spending
 from flipwatch.core.reports.outline.blocks import MOST_ARMS, Outline, Section, name
-from flipwatch.core.summary.model import ArmSummary, Summary
 
 
 def describe(summary: Summary) -> Outline:
@@ -42,17 +42,17 @@ def shown_arms(summary: Summary) -> list[ArmSummary]:
 
 
 def _status(summary: Summary) -> str:
-    trials = phrases.counted(summary.trials, "trial")
+    trials = wording.counted(summary.trials, "trial")
     if summary.planned is not None:
-        trials = f"{summary.trials:,} of {phrases.counted(summary.planned, 'planned trial')}"
+        trials = f"{summary.trials:,} of {wording.counted(summary.planned, 'planned trial')}"
     parts = [summary.status, trials]
     if summary.status == "running" and summary.seconds_left is not None:
-        parts.append(f"{phrases.duration(summary.seconds_left)} left")
+        parts.append(f"{wording.duration(summary.seconds_left)} left")
     if summary.calls_saved:
-        parts.append(f"{phrases.counted(summary.calls_saved, 'call')} saved")
+        parts.append(f"{wording.counted(summary.calls_saved, 'call')} saved")
     if summary.cost is not None:
-        parts.append(phrases.money(summary.cost))
-    parts.append(phrases.rule_name(summary))
-    if phrases.is_imported(summary.origin):
+        parts.append(wording.money(summary.cost))
+    parts.append(wording.rule_name(summary))
+    if wording.is_imported(summary.origin):
         parts.append(f"read from {summary.origin}")
     return " · ".join(parts)

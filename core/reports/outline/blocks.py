@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
-from flipwatch.core import phrases
-from flipwatch.core.summary.model import ArmSummary, Decision, Span
+from flipwatch.core import wording
+from flipwatch.core.model.comparison import Decision
+from flipwatch.core.model.records import Interval
+from flipwatch.core.model.summary import ArmSummary
 
 MOST_ARMS = 12  # shown in detail
 FEW_ARMS = 4  # more than this are listed down the page, in brief
@@ -44,7 +46,7 @@ class Bar(NamedTuple):
     group: str
     label: str
     value: float
-    span: Span
+    span: Interval
     text: str
 
 
@@ -52,7 +54,7 @@ class Plot(NamedTuple):
     """Intervals on one axis."""
 
     bars: list[Bar]
-    axis: Span
+    axis: Interval
     ends: tuple[str, str]
     zero: bool = False  # marked, for differences
 
@@ -80,7 +82,7 @@ class Outline(NamedTuple):
 
 def flat(text: str) -> str:
     """Any string of an outline, as one printable line."""
-    return phrases.one_line(text, _LINE_WIDTH)
+    return wording.one_line(text, _LINE_WIDTH)
 
 
 def name(text: str) -> str:
@@ -90,7 +92,7 @@ def name(text: str) -> str:
 
 
 def names(texts: Sequence[str], total: int | None = None) -> str:
-    return phrases.listed([name(text) for text in texts[:MOST_NAMES]], total=total or len(texts))
+    return wording.listed([name(text) for text in texts[:MOST_NAMES]], total=total or len(texts))
 
 
 def facts(label: str, *lines: str, tone: Tone = "") -> list[Fact]:
@@ -125,7 +127,7 @@ def by_arm(
         return []
     grid = [
         ["", *(arm.name for arm in arms)],
-        *([cell or phrases.NO_FIGURE for cell in row] for row in filled),
+        *([cell or wording.NO_FIGURE for cell in row] for row in filled),
     ]
     header, *body = map(list, zip(*grid, strict=True)) if len(arms) > FEW_ARMS else grid
     return table(header, body, list, "rows", most=len(body))

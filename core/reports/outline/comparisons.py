@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from flipwatch.core import phrases
-from flipwatch.core.phrases import NO_FIGURE, SIMILAR_CASES, THIS_SUITE, Scale
+from flipwatch.core import wording
+from flipwatch.core.model.comparison import Comparison
+from flipwatch.core.model.summary import ArmSummary, Family, Summary
 from flipwatch.core.reports.outline.blocks import (
     FEW_ARMS,
     MOST_NAMES,
@@ -19,7 +20,7 @@ from flipwatch.core.reports.outline.blocks import (
     table,
 )
 from flipwatch.core.reports.outline.intervals import axis_around
-from flipwatch.core.summary.model import ArmSummary, Comparison, Family, Summary
+from flipwatch.core.wording import NO_FIGURE, SIMILAR_CASES, THIS_SUITE, Scale
 
 _MOST_IN_FULL = FEW_ARMS - 1  # more comparisons than this share one table
 
@@ -48,9 +49,9 @@ def _row(one: Comparison) -> list[str]:
     difference = _scale(one).difference(one.difference, one.interval)
     return [
         one.candidate,
-        phrases.sample(one.cases, one.runs),
+        wording.sample(one.cases, one.runs),
         difference,
-        phrases.p_value(one.p),
+        wording.p_value(one.p),
         one.finding,
     ]
 
@@ -58,12 +59,12 @@ def _row(one: Comparison) -> list[str]:
 def _difference(one: Comparison) -> list[Block]:
     scale = _scale(one)
     subject = "pass rate, in points" if scale.rates else one.metric
-    basis = f"{'paired by case' if one.paired else 'unpaired'}, {phrases.sample(one.cases, one.runs)}"
-    test = ", ".join(filter(None, (one.test, phrases.p_value(one.p) if one.p is not None else "")))
+    basis = f"{'paired by case' if one.paired else 'unpaired'}, {wording.sample(one.cases, one.runs)}"
+    test = ", ".join(filter(None, (one.test, wording.p_value(one.p) if one.p is not None else "")))
     blocks: list[Block] = [
         Paragraph(f"Difference in {subject} ({basis}). Finding: {one.finding}{f' ({test})' if test else ''}.")
     ]
-    first = phrases.THIS_CASE if one.cases == 1 else SIMILAR_CASES
+    first = wording.THIS_CASE if one.cases == 1 else SIMILAR_CASES
     bars = [
         Bar("", words.label, one.difference, span, scale.difference(one.difference, span))
         for words, span in ((first, one.interval), (THIS_SUITE, one.suite_interval))
@@ -109,9 +110,9 @@ def _secondary(one: Comparison) -> list[Block]:
     metrics = [metric for metric in one.secondary if metric.finding or metric.baseline != metric.candidate]
     if not any(metric.finding for metric in metrics):
         header = ["other metrics, exploratory", one.baseline, one.candidate, "interval of the change"]
-        return table(header, metrics, lambda metric: phrases.secondary_row(metric)[:-1], "metrics")
+        return table(header, metrics, lambda metric: wording.secondary_row(metric)[:-1], "metrics")
     header = ["other metrics", one.baseline, one.candidate, "interval of the change", "standing"]
-    return table(header, metrics, phrases.secondary_row, "metrics")
+    return table(header, metrics, wording.secondary_row, "metrics")
 
 
 def families(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
@@ -122,7 +123,7 @@ def families(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
                 cells.setdefault(family.name, [None] * len(arms))[column] = family
     if not any(cells):
         return []
-    scoring = phrases.scoring_of(summary)
+    scoring = wording.scoring_of(summary)
     rows = list(cells.items())
     if len(rows) > MOST_ROWS:
         sign = -1 if scoring and scoring.direction == "lower" else 1
@@ -133,7 +134,7 @@ def families(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
 
     def row(item: tuple[str, list[Family | None]]) -> list[str]:
         cases = max(family.cases for family in item[1] if family)
-        sample = phrases.sample(cases, max(arm.runs for arm in arms))
+        sample = wording.sample(cases, max(arm.runs for arm in arms))
         return [item[0] or "(none)", sample, *(_family_cell(one, Scale(not scoring)) for one in item[1])]
 
     label = "family, weakest first" if len(rows) > MOST_ROWS else "family"
@@ -144,5 +145,5 @@ def _family_cell(family: Family | None, scale: Scale) -> str:
     if family is None:
         return NO_FIGURE
     counts = [f"{family.passed:,}/{family.graded:,}"] if family.graded else []
-    counts += [phrases.counted(family.errors, "error")] if family.errors else []
+    counts += [wording.counted(family.errors, "error")] if family.errors else []
     return " · ".join([*counts, scale.estimate(family.mean, family.interval)])

@@ -1,6 +1,9 @@
 """The answer, and why."""
 
-from flipwatch.core import phrases
+from flipwatch.core import wording
+from flipwatch.core.model.comparison import Reason
+from flipwatch.core.model.rule import Scoring
+from flipwatch.core.model.summary import ArmSummary, Summary
 from flipwatch.core.reports.outline.blocks import (
     FEW_ARMS,
     MOST_NAMES,
@@ -17,21 +20,19 @@ from flipwatch.core.reports.outline.blocks import (
 from flipwatch.core.reports.outline.comparisons import shown_comparisons
 from flipwatch.core.reports.outline.intervals import advice
 from flipwatch.core.reports.outline.reliability import always_fail, flip_rate
-from flipwatch.core.rule import Scoring
-from flipwatch.core.summary.model import ArmSummary, Reason, Summary
 
 
 def result(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
-    blocks: list[Block] = [Paragraph(phrases.SIMULATED, "undecided")] if summary.simulated else []
+    blocks: list[Block] = [Paragraph(wording.SIMULATED, "undecided")] if summary.simulated else []
     if summary.reason:
         blocks.append(Paragraph(summary.reason, "undecided" if summary.status == "stopped" else ""))
-    scoring, comparisons = phrases.scoring_of(summary), shown_comparisons(summary, arms)
+    scoring, comparisons = wording.scoring_of(summary), shown_comparisons(summary, arms)
     if len(arms) > FEW_ARMS:
         blocks += [*_in_brief(arms, scoring), *more(summary.arms, len(arms), "arms")]
         comparisons = [one for one in comparisons if one.finding in ("better", "worse")]
     else:
         lines = [
-            facts(arm.name, phrases.headline(arm, scoring), _doubt(summary, arm), *_alone(summary, arm))
+            facts(arm.name, wording.headline(arm, scoring), _doubt(summary, arm), *_alone(summary, arm))
             for arm in arms
         ]
         blocks.append(Facts([fact for line in lines for fact in line]))
@@ -40,8 +41,8 @@ def result(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
 
 def _in_brief(arms: list[ArmSummary], scoring: Scoring | None) -> list[Block]:
     def row(arm: ArmSummary) -> list[str]:
-        estimate = phrases.Scale(rates=not scoring).estimate(arm.mean, arm.interval)
-        sample = phrases.sample(arm.graded_cases, arm.runs)
+        estimate = wording.Scale(rates=not scoring).estimate(arm.mean, arm.interval)
+        sample = wording.sample(arm.graded_cases, arm.runs)
         return [arm.name, estimate, sample, f"{arm.errors:,}", f"{arm.sev1:,}", arm.gate.decision]
 
     subject = f"mean {scoring.primary}" if scoring else "pass rate"
@@ -59,11 +60,11 @@ def _doubt(summary: Summary, arm: ArmSummary) -> str:
     """What the headline leaves out."""
     parts = []
     if arm.completed < max(arm.planned or 0, arm.trials):
-        parts.append(f"{phrases.out_of(arm.completed, max(arm.planned or 0, arm.trials))} trials graded")
+        parts.append(f"{wording.out_of(arm.completed, max(arm.planned or 0, arm.trials))} trials graded")
     if arm.errors:
-        parts.append(f"{phrases.counted(arm.errors, 'error')} left out ({phrases.by_kind(arm.error_kinds)})")
-    if arm.errors and arm.bounds and not phrases.scoring_of(summary):
-        parts.append(f"{phrases.span(arm.bounds)}% with errors as fails or as passes")
+        parts.append(f"{wording.counted(arm.errors, 'error')} left out ({wording.by_kind(arm.error_kinds)})")
+    if arm.errors and arm.bounds and not wording.scoring_of(summary):
+        parts.append(f"{wording.span(arm.bounds)}% with errors as fails or as passes")
     if arm.noncompliant:
         parts.append(f"{arm.noncompliant:,} non-compliant")
     return "; ".join(parts)
@@ -74,7 +75,7 @@ def sev1(arms: list[ArmSummary]) -> list[Block]:
     for arm in arms:
         if arm.sev1:
             trials = [f"{name(trial.case)} run {trial.run}" for trial in arm.sev1_trials[:MOST_NAMES]]
-            line = f"{phrases.counted(arm.sev1, 'trial')}: {phrases.listed(trials, total=arm.sev1)}"
+            line = f"{wording.counted(arm.sev1, 'trial')}: {wording.listed(trials, total=arm.sev1)}"
             lines += facts(arm.name, line, tone="blocked")
     return [Facts(lines)] if lines else []
 
@@ -102,7 +103,7 @@ def gate(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
             lines += facts(arm.name, *(reasons or [arm.gate.decision]), tone=arm.gate.decision)
     blocks: list[Block] = [Facts(lines)]
     if queue := summary.review_queue:
-        waiting = names([phrases.trial_name(trial) for trial in queue[:MOST_NAMES]], len(queue))
+        waiting = names([wording.trial_name(trial) for trial in queue[:MOST_NAMES]], len(queue))
         blocks.append(Paragraph(f"Waiting for a person's verdict: {waiting}."))
     if len(arms) > 1 and arms[0].gate.reasons:
         blocks.append(Paragraph("The decision follows the candidates, not the baseline.", "quiet"))
@@ -116,9 +117,9 @@ def notes(summary: Summary) -> list[Block]:
 def rule(summary: Summary) -> list[Block]:
     if summary.rule_applied_later:
         when = "was applied afterwards, to results that already existed"
-    elif not phrases.is_imported(summary.origin):
+    elif not wording.is_imported(summary.origin):
         when = "was fixed before the first trial"
     else:
         when = "is the default, since these results bring none"
-    words = phrases.rule_words(summary.rule, phrases.scoring_of(summary), comparing=len(summary.arms) > 1)
+    words = wording.rule_words(summary.rule, wording.scoring_of(summary), comparing=len(summary.arms) > 1)
     return [Paragraph(" ".join([f"Rule {summary.rule_hash} {when}.", *words]))]

@@ -1,20 +1,21 @@
 """Both intervals of each arm, and what would narrow them."""
 
-from flipwatch.core import phrases
-from flipwatch.core.phrases import SIMILAR_CASES, THIS_SUITE, Scale
+from flipwatch.core import wording
+from flipwatch.core.model.records import Interval
+from flipwatch.core.model.summary import ArmSummary, Summary
 from flipwatch.core.reports.outline.blocks import Bar, Block, Fact, Facts, Paragraph, Plot, facts, name
-from flipwatch.core.summary.model import ArmSummary, Span, Summary
+from flipwatch.core.wording import SIMILAR_CASES, THIS_SUITE, Scale
 
 _MOST_RUNS = 10
 
 
-def axis_around(bars: list[Bar]) -> Span:
+def axis_around(bars: list[Bar]) -> Interval:
     values = [value for bar in bars for value in (bar.value, *bar.span)]
     return min(values), max(values)
 
 
 def certainty(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
-    scale = Scale(rates=phrases.scoring_of(summary) is None)
+    scale = Scale(rates=wording.scoring_of(summary) is None)
     arms = [arm for arm in arms if arm.mean is not None]
     bars = [bar for arm in arms for bar in _bars(arm, scale)]
     if not bars:
@@ -23,7 +24,7 @@ def certainty(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
     labels = {bar.label for bar in bars}
     meanings = [
         Paragraph(f"{words.label.capitalize()}: {words.meaning}.", "quiet")
-        for words in (SIMILAR_CASES, THIS_SUITE, phrases.THIS_CASE)
+        for words in (SIMILAR_CASES, THIS_SUITE, wording.THIS_CASE)
         if words.label in labels
     ]
     noise = [
@@ -34,7 +35,7 @@ def certainty(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
 
 
 def _bars(arm: ArmSummary, scale: Scale) -> list[Bar]:
-    first = phrases.THIS_CASE if arm.graded_cases == 1 else SIMILAR_CASES
+    first = wording.THIS_CASE if arm.graded_cases == 1 else SIMILAR_CASES
     return [
         Bar(name(arm.name), words.label, arm.mean, span, scale.estimate(arm.mean, span))
         for words, span in ((first, arm.interval), (THIS_SUITE, arm.suite_interval))
@@ -45,23 +46,23 @@ def _bars(arm: ArmSummary, scale: Scale) -> list[Bar]:
 def advice(arm: ArmSummary) -> str:
     """Nothing where there is one case, or no variance to lay at any door."""
     still = arm.layers and not arm.layers.run + arm.layers.case
-    return "" if still or arm.graded_cases < 2 else phrases.advice(arm.layers)
+    return "" if still or arm.graded_cases < 2 else wording.advice(arm.layers)
 
 
 def _noise(arm: ArmSummary, scale: Scale, alone: bool) -> list[Fact]:
     def size(value: float | None) -> str:
-        return f"{phrases.points(value, 1, signed=False)} points" if scale.rates else phrases.score(value)
+        return f"{wording.points(value, 1, signed=False)} points" if scale.rates else wording.score(value)
 
     spread = [f"Clustered standard error {size(arm.stderr)}."] if arm.stderr else []
     if arm.layers and (total := arm.layers.run + arm.layers.case) > 0:
         runs, cases = (
-            phrases.percent(round(layer / total, 9)) for layer in (arm.layers.run, arm.layers.case)
+            wording.percent(round(layer / total, 9)) for layer in (arm.layers.run, arm.layers.case)
         )
         spread.append(f"Variance: {runs} between runs, {cases} between cases.")
     by_run = ""
     if arm.run_sd:
         means = [scale.value(mean) for mean in arm.run_means[:_MOST_RUNS]]
         by_run = (
-            f"Run by run: {phrases.listed(means, _MOST_RUNS, len(arm.run_means))} (sd {size(arm.run_sd)})."
+            f"Run by run: {wording.listed(means, _MOST_RUNS, len(arm.run_means))} (sd {size(arm.run_sd)})."
         )
     return facts(arm.name, "" if alone else advice(arm), " ".join(spread), by_run)

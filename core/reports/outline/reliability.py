@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from flipwatch.core import phrases
+from flipwatch.core import wording
+from flipwatch.core.model.records import Interval
+from flipwatch.core.model.summary import ArmSummary, Percentiles, Summary
 from flipwatch.core.reports.outline.blocks import (
     MOST_NAMES,
     Block,
@@ -16,7 +18,6 @@ from flipwatch.core.reports.outline.blocks import (
     names,
     table,
 )
-from flipwatch.core.summary.model import ArmSummary, Percentiles, Span, Summary
 
 _SHOWN_K = {1, 2, 3, 4, 5, 10, 20, 50}
 _RARE_COUNTS = {
@@ -31,9 +32,9 @@ _RARE_COUNTS = {
 def flip_rate(arm: ArmSummary) -> str:
     if not arm.flip_cases:
         return ""
-    rate = phrases.Scale(rates=True).estimate(arm.flip_rate, arm.flip_interval)
-    cases = f"{arm.flipping:,} of {phrases.counted(arm.flip_cases, 'case')}"
-    return f"Flip rate {rate} ({cases} in {phrases.counted(arm.runs, 'run')})"
+    rate = wording.Scale(rates=True).estimate(arm.flip_rate, arm.flip_interval)
+    cases = f"{arm.flipping:,} of {wording.counted(arm.flip_cases, 'case')}"
+    return f"Flip rate {rate} ({cases} in {wording.counted(arm.runs, 'run')})"
 
 
 def always_fail(arm: ArmSummary) -> str:
@@ -65,8 +66,8 @@ def _flips(arm: ArmSummary, alone: bool) -> list[Fact]:
     return facts(
         arm.name,
         "" if alone else flip_rate(arm),
-        f"Two runs of a case disagree {phrases.percent(arm.disagreement)} of the time" if worst else "",
-        f"Worst, with passes: {phrases.listed(worst, total=arm.flipping)}" if worst else "",
+        f"Two runs of a case disagree {wording.percent(arm.disagreement)} of the time" if worst else "",
+        f"Worst, with passes: {wording.listed(worst, total=arm.flipping)}" if worst else "",
         f"{always_fail(arm)}: {names(arm.hard_cases)}" if arm.hard_cases else "",
     )
 
@@ -78,22 +79,22 @@ def _reliability(arm: ArmSummary) -> list[list[str]]:
         for k in sorted({*known} & _SHOWN_K | {*known[-1:]}):
             every = _chance(arm.pass_all[str(k)], arm.pass_all_interval.get(str(k)))
             some = _chance(arm.pass_any.get(str(k)), arm.pass_any_interval.get(str(k)))
-            rows.append(["" if rows else arm.name, str(k), every, phrases.chance(mean**k), some])
+            rows.append(["" if rows else arm.name, str(k), every, wording.chance(mean**k), some])
     return rows
 
 
-def _chance(rate: float | None, interval: Span | None) -> str:
-    return phrases.chance(rate) + (f" [{phrases.span(interval)}]" if interval else "")
+def _chance(rate: float | None, interval: Interval | None) -> str:
+    return wording.chance(rate) + (f" [{wording.span(interval)}]" if interval else "")
 
 
-def percentiles(both: Percentiles | None, unit: Callable[[float], str] = phrases.duration) -> str:
+def percentiles(both: Percentiles | None, unit: Callable[[float], str] = wording.duration) -> str:
     return f"{unit(both.p50)} / {unit(both.p95)}" if both else ""
 
 
 def causes(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
     lines = [fact for arm in arms for fact in facts(arm.name, *_control(arm), *_judge(arm))]
     if any(arm.control for arm in arms):
-        return [Facts(lines), Paragraph(phrases.CONTROL_CAVEAT, "quiet")]
+        return [Facts(lines), Paragraph(wording.CONTROL_CAVEAT, "quiet")]
     if lines:
         return [Facts(lines)]
     if summary.origin == "flipwatch" and any(arm.flipping or arm.errors for arm in arms):
@@ -104,11 +105,11 @@ def causes(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
 def _control(arm: ArmSummary) -> list[str]:
     if (control := arm.control) is None:
         return []
-    live = phrases.by_kind(arm.error_kinds) or "none"
+    live = wording.by_kind(arm.error_kinds) or "none"
     times = {"queue wait": control.wait, "harness overhead": control.overhead}
     timing = ", ".join(f"{label} {percentiles(both)}" for label, both in times.items() if both)
     return [
-        f"Control: {phrases.control_line(control)}; live errors: {live}",
+        f"Control: {wording.control_line(control)}; live errors: {live}",
         timing and f"p50 / p95: {timing}",
     ]
 
@@ -117,12 +118,12 @@ def _judge(arm: ArmSummary) -> list[str]:
     if (judge := arm.judge) is None:
         return []
     checks = [
-        f"{name(check.check)}: flipped on {phrases.out_of(check.flipping, check.traces)}"
-        + (f", {phrases.counted(check.errors, 'error')}" if check.errors else "")
+        f"{name(check.check)}: flipped on {wording.out_of(check.flipping, check.traces)}"
+        + (f", {wording.counted(check.errors, 'error')}" if check.errors else "")
         for check in judge.checks[:MOST_NAMES]
     ]
     cases = f"The judge flipped on: {names(judge.cases)}" if judge.cases else ""
-    return [f"Rejudged: {phrases.judge_line(arm)}", *checks, cases]
+    return [f"Rejudged: {wording.judge_line(arm)}", *checks, cases]
 
 
 def trials(arms: list[ArmSummary]) -> list[Block]:

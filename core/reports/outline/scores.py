@@ -1,7 +1,7 @@
 """Numeric scores: their spread, whether the arms can be ranked, and what more attempts buy."""
 
-from flipwatch.core import phrases
-from flipwatch.core.phrases import NO_FIGURE, percent, score, tenths
+from flipwatch.core import wording
+from flipwatch.core.model.summary import ArmSummary, BestOf, Gain, Gap, ScoreSummary, Summary
 from flipwatch.core.reports.outline.blocks import (
     MOST_NAMES,
     Block,
@@ -13,7 +13,7 @@ from flipwatch.core.reports.outline.blocks import (
     name,
     table,
 )
-from flipwatch.core.summary.model import ArmSummary, BestOf, Gain, Gap, ScoreSummary, Summary
+from flipwatch.core.wording import NO_FIGURE, percent, score, tenths
 
 _MOST_GAPS = 40
 _RANKING_RUNS = ("1", "3", "5", "10")
@@ -40,7 +40,7 @@ def _overall(arms: list[ArmSummary], scores: ScoreSummary) -> list[Fact]:
     if broke := sum(arm.noncompliant for arm in arms):
         top = scores.noncompliant_on_top
         among = f", among them the {f'{top:,} best scores' if top > 1 else 'best score'}" if top else ""
-        runs = phrases.out_of(broke, sum(arm.completed for arm in arms))
+        runs = wording.out_of(broke, sum(arm.completed for arm in arms))
         lines += facts(
             "Non-compliant", f"{runs} runs{among}; left out of means", tone="blocked" if top else ""
         )
@@ -64,8 +64,8 @@ def ranking(summary: Summary) -> list[Block]:
 
     def row(gap: Gap) -> list[str]:
         sds = NO_FIGURE if gap.sds is None else f"{gap.sds:.2f}"
-        chances = [phrases.chance(gap.wrong_ranking.get(k)) for k in runs]
-        return [phrases.contest(summary.arms, gap), score(gap.gap), sds, *chances, tenths(gap.runs_needed)]
+        chances = [wording.chance(gap.wrong_ranking.get(k)) for k in runs]
+        return [wording.contest(summary.arms, gap), score(gap.gap), sds, *chances, tenths(gap.runs_needed)]
 
     header = ["stronger > weaker", "gap", "in sds", *(f"k={k}" for k in runs), "runs"]
     key = (
@@ -85,8 +85,8 @@ def _gains(gains: list[Gain]) -> list[Block]:
         pooled = f"{name(gain.after)} over {name(gain.before)}: {score(gain.pooled, signed=True)} pooled"
         needed = f"; {tenths(gain.runs_needed)} runs an arm to detect" if gain.runs_needed else ""
         levels = [f"{name(level)} {score(value, signed=True)}" for level, value in gain.by_level.items()]
-        interaction = f"; interaction χ² {tenths(gain.chi2)}, {phrases.p_value(gain.p)}"
-        by_level = phrases.listed(levels) + interaction * (gain.chi2 is not None) if len(levels) > 1 else ""
+        interaction = f"; interaction χ² {tenths(gain.chi2)}, {wording.p_value(gain.p)}"
+        by_level = wording.listed(levels) + interaction * (gain.chi2 is not None) if len(levels) > 1 else ""
         lines += facts(gain.factor, pooled + needed, by_level)
     return [Facts(lines), *more(gains, MOST_NAMES, "gains")] if lines else []
 
@@ -97,13 +97,13 @@ def best_of(summary: Summary) -> list[Block]:
     priced = any(point.cost is not None for point in scores.best_of)
 
     def row(point: BestOf) -> list[str]:
-        lost = phrases.chance(point.none_compliant)
+        lost = wording.chance(point.none_compliant)
         return [
             str(point.k),
             score(point.median),
             score(point.mean),
             lost,
-            *[phrases.money(point.cost)] * priced,
+            *[wording.money(point.cost)] * priced,
         ]
 
     scoring = scores.scoring

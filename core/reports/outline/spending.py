@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from flipwatch.core import phrases
+from flipwatch.core import wording
+from flipwatch.core.model.summary import ArmSummary, Cost, Summary
 from flipwatch.core.reports.outline.blocks import Block, Paragraph, by_arm, names
 from flipwatch.core.reports.outline.reliability import percentiles
-from flipwatch.core.summary.model import ArmSummary, Cost, Summary
 
 _TOKENS = {
     "input tokens": "input",
@@ -21,25 +21,25 @@ def spending(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
         arm.cost and arm.cost.total is not None for arm in summary.arms
     )
     costs: dict[str, Callable[[Cost], str]] = {
-        "cost": lambda cost: phrases.money(cost.total),
-        "priced part": lambda cost: _if(cost.unpriced and cost.known, phrases.money(cost.known)),
+        "cost": lambda cost: wording.money(cost.total),
+        "priced part": lambda cost: _if(cost.unpriced and cost.known, wording.money(cost.known)),
         "trials with no price": lambda cost: _if(cost.unpriced and cost.known, f"{cost.unpriced:,}"),
-        "for each trial": lambda cost: _if(cost.per_trial is not None, phrases.money(cost.per_trial)),
-        "for each pass": lambda cost: _if(cost.per_pass is not None, phrases.money(cost.per_pass)),
-        "trial cost, p50 / p95": lambda cost: percentiles(cost.spread, phrases.money),
+        "for each trial": lambda cost: _if(cost.per_trial is not None, wording.money(cost.per_trial)),
+        "for each pass": lambda cost: _if(cost.per_pass is not None, wording.money(cost.per_pass)),
+        "trial cost, p50 / p95": lambda cost: percentiles(cost.spread, wording.money),
         "judge cost": lambda cost: _if(
-            cost.judge or (cost.judge is None and judge_unpriced), phrases.money(cost.judge)
+            cost.judge or (cost.judge is None and judge_unpriced), wording.money(cost.judge)
         ),
         "rank correlation of cost and score": _correlation,
         **{label: _tokens(field) for label, field in _TOKENS.items()},
-        "cache share of input": lambda cost: _if(cost.cache_share, phrases.percent(cost.cache_share)),
+        "cache share of input": lambda cost: _if(cost.cache_share, wording.percent(cost.cache_share)),
     }
     rows = [(label, _of_cost(cell)) for label, cell in costs.items()]
     rows.append(("trial time, p50 / p95", lambda arm: percentiles(arm.latency)))
     rows.append(("model, as reported", lambda arm: names(arm.models)))
     blocks = by_arm(arms, rows)
     if summary.calls_saved:
-        blocks.append(Paragraph(f"The rule saved {phrases.counted(summary.calls_saved, 'planned call')}."))
+        blocks.append(Paragraph(f"The rule saved {wording.counted(summary.calls_saved, 'planned call')}."))
     return blocks
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import flipwatch
-from flipwatch.core.records import ErrorKind, Flag, Outcome
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome
 from tests.projects import SAYS_YES, command_arm, is_alive, python_arm, wait_until
 
 LEAVES_CHILDREN = """

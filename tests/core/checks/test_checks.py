@@ -3,7 +3,7 @@ import json
 import pytest
 
 import flipwatch
-from flipwatch.core.records import ErrorKind, Outcome
+from flipwatch.core.model.records import ErrorKind, Outcome
 from tests.model_server import Raw, Say
 from tests.projects import model_arm, python_arm
 

@@ -1,7 +1,8 @@
 """Simulated traces of a support agent, held in memory."""
 
-from flipwatch.core.records import Attempt, CheckResult, Outcome, Stage, Step, Trace, Trial, Usage
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Progress, Results
+from flipwatch.core.model.records import Outcome, Stage, Trial, Usage
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress, Results
+from flipwatch.core.model.trace import Attempt, CheckResult, Step, Trace
 
 
 class Stories:

@@ -7,7 +7,7 @@ from flipwatch.core.explain.excerpts import Excerpt, changes, start_at_differenc
 from flipwatch.core.explain.matching import Likeness, best_matches
 from flipwatch.core.explain.steps import align
 from flipwatch.core.explain.words import changed_words, first_difference
-from flipwatch.core.records import Step
+from flipwatch.core.model.trace import Step
 from tests.core.explain.stories import call
 
 

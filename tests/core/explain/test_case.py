@@ -8,18 +8,9 @@ import pytest
 from flipwatch.core.explain.case import MOST_TRACES, explain_case
 from flipwatch.core.explain.rows import read_story
 from flipwatch.core.explain.runs import TrialAt, counterparts, flip_pair
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Rejudgement, Stage, Trial
+from flipwatch.core.model.trace import Attempt, CheckResult, Trace
 from flipwatch.core.readers import open_results
-from flipwatch.core.records import (
-    Attempt,
-    CheckResult,
-    ErrorKind,
-    Flag,
-    Outcome,
-    Rejudgement,
-    Stage,
-    Trace,
-    Trial,
-)
 from tests.core.explain.stories import Stories, call, support
 
 PASS, FAIL = Outcome.PASS, Outcome.SEV3

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
+from flipwatch.core.model.records import Outcome
 from flipwatch.core.readers import ReadOptions, open_results
-from flipwatch.core.records import Outcome
 
 _LETTERS = {
     "SKIPPED": ".",

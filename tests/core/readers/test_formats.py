@@ -4,9 +4,9 @@ import pytest
 
 from flipwatch.core.errors import InputError
 from flipwatch.core.limits import MAX_RESULT_BYTES
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome
 from flipwatch.core.readers import inspect_log
 from flipwatch.core.readers.junit import read_tests
-from flipwatch.core.records import ErrorKind, Flag, Outcome
 from tests.core.readers import logs
 from tests.core.readers.figures import arm_names, grid, lines, notes, opened, written
 

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from flipwatch.core.errors import InputError
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Stage, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress
+from flipwatch.core.model.rule import Rule, Scoring
+from flipwatch.core.model.trace import Trace
 from flipwatch.core.readers import open_results
-from flipwatch.core.records import ErrorKind, Flag, Outcome, Stage, Trace, Trial
 from flipwatch.core.reports import render
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Progress
-from flipwatch.core.rule import Rule, Scoring
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.store.writer import Writer
 from flipwatch.core.summary import summarise

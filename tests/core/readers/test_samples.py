@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from flipwatch.core.errors import InputError
-from flipwatch.core.records import Flag, Outcome
+from flipwatch.core.model.records import Flag, Outcome
 from tests.core.readers.figures import arm_names, case_values, figures, opened
 
 SAMPLES = Path(os.environ.get("FLIPWATCH_SAMPLES", ""))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from flipwatch.core.errors import InputError
-from flipwatch.core.records import ErrorKind, Flag
-from flipwatch.core.rule import Scoring
+from flipwatch.core.model.records import ErrorKind, Flag
+from flipwatch.core.model.rule import Scoring
 from tests.core.readers.figures import arm_names, grid, lines, notes, opened, written
 
 GRID = {"007": "PF", "b": "PP"}

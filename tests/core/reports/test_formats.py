@@ -16,11 +16,12 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from flipwatch.core.errors import FlipwatchError
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.results import ArmInfo, CaseInfo
+from flipwatch.core.model.rule import Scoring
+from flipwatch.core.model.trace import CheckResult, Step, Trace
 from flipwatch.core.readers import open_results
-from flipwatch.core.records import CheckResult, Outcome, Step, Trace
 from flipwatch.core.reports import FORMATS, json_schema, render
-from flipwatch.core.results import ArmInfo, CaseInfo
-from flipwatch.core.rule import Scoring
 from flipwatch.core.summary import summarise
 from tests.core.explain.stories import Stories, support
 from tests.core.summary.made import from_grid, from_text

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from flipwatch.core.model.records import Flag
 from flipwatch.core.readers import ReadOptions, open_results
-from flipwatch.core.records import Flag
 from tests.core.reports.test_formats import Page, from_markdown, report
 from tests.core.summary.made import from_text
 from tests.tui.experiments import Held, failing, triage

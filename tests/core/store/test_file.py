@@ -10,8 +10,9 @@ import pytest
 
 import flipwatch
 from flipwatch import StoreError
-from flipwatch.core.records import ErrorKind, Outcome, Review, Stage, Trace, Trial
-from flipwatch.core.results import ArmInfo, CaseInfo, Design
+from flipwatch.core.model.records import ErrorKind, Outcome, Review, Stage, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design
+from flipwatch.core.model.trace import Trace
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.store.writer import Writer
 from tests.projects import model_arm, wait_until

@@ -6,9 +6,9 @@ import jsonschema
 import pytest
 
 from flipwatch import InputError
+from flipwatch.core.parsing.templates import render, render_value
 from flipwatch.core.suite.load import load_suite
 from flipwatch.core.suite.schema import suite_schema
-from flipwatch.core.suite.templates import render, render_value
 from tests.projects import SAYS_YES, command_arm, model_arm, python_arm
 
 ARM = model_arm("{url}")

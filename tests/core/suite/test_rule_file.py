@@ -1,6 +1,6 @@
 import pytest
 
-from flipwatch.core.rule import Rule
+from flipwatch.core.model.rule import Rule
 from flipwatch.core.suite.rule_file import apply_rule
 from flipwatch.core.summary import summarise
 from tests.core.summary.made import from_text

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from flipwatch.core.records import ErrorKind, Flag, Outcome
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Progress, Results
-from flipwatch.core.rule import Rule, Scoring
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress, Results
+from flipwatch.core.model.rule import Rule, Scoring
 
 LETTERS = {
     "P": Outcome.PASS,

@@ -9,13 +9,13 @@ import pytest
 from scipy import stats
 
 from benchmarks.simulation import SUITES, fixed_design
-from flipwatch.core.phrases import headline
-from flipwatch.core.records import ErrorKind, Flag, Outcome, Rejudgement, Trial
-from flipwatch.core.results import CaseInfo
-from flipwatch.core.rule import Rule, Scoring
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Rejudgement, Trial
+from flipwatch.core.model.results import CaseInfo
+from flipwatch.core.model.rule import Rule, Scoring
+from flipwatch.core.model.summary import Summary
 from flipwatch.core.summary import summarise
-from flipwatch.core.summary.model import Summary
 from flipwatch.core.summary.tally import tally
+from flipwatch.core.wording import headline
 from tests.core.summary.made import from_grid, from_passes, from_text, worked_example
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from flipwatch.core.records import Outcome
-from flipwatch.core.results import ArmInfo
-from flipwatch.core.rule import Rule, Scoring
+from flipwatch.core.model.comparison import Pairs
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.results import ArmInfo
+from flipwatch.core.model.rule import Rule, Scoring
 from flipwatch.core.summary import summarise
-from flipwatch.core.summary.model import Pairs
 from tests.core.summary.made import from_grid, from_passes, from_scores, from_text
 
 WEAK, STRONG = "PFFFF " * 8 + "PPPPP " * 12, "PPPPF " * 8 + "PPPPP " * 12

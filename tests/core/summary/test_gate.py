@@ -1,8 +1,8 @@
 import pytest
 
-from flipwatch.core.records import Flag, Outcome, Trial
-from flipwatch.core.results import CaseInfo
-from flipwatch.core.rule import Rule, Scoring
+from flipwatch.core.model.records import Flag, Outcome, Trial
+from flipwatch.core.model.results import CaseInfo
+from flipwatch.core.model.rule import Rule, Scoring
 from flipwatch.core.summary import summarise
 from tests.core.summary.made import from_scores, from_text
 

@@ -3,9 +3,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from flipwatch.core.records import Flag, Outcome, Trace, Trial
-from flipwatch.core.results import ArmInfo, CaseInfo, Design, Progress
-from flipwatch.core.rule import Scoring
+from flipwatch.core.model.records import Flag, Outcome, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress
+from flipwatch.core.model.rule import Scoring
+from flipwatch.core.model.trace import Trace
 from flipwatch.core.store.writer import Writer
 from flipwatch.tui.cli import flipwatch
 

@@ -7,18 +7,8 @@ import pytest
 from rich.cells import cell_len
 
 from flipwatch.core.errors import StoreError
-from flipwatch.core.records import (
-    CheckResult,
-    ErrorKind,
-    Flag,
-    Outcome,
-    Rejudgement,
-    Review,
-    Stage,
-    Step,
-    Trace,
-    Trial,
-)
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Rejudgement, Review, Stage, Trial
+from flipwatch.core.model.trace import CheckResult, Step, Trace
 from flipwatch.tui.app import FlipwatchApp
 from flipwatch.tui.screens.trace import TraceScreen, TrialAt, case_screen
 from flipwatch.tui.widgets.trace_layout import wrap

@@ -3,9 +3,9 @@ import random
 import pytest
 from rich.cells import cell_len
 
-from flipwatch.core.records import Outcome, Trial
-from flipwatch.core.results import ArmInfo, CaseInfo
-from flipwatch.core.rule import Scoring
+from flipwatch.core.model.records import Outcome, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo
+from flipwatch.core.model.rule import Scoring
 from flipwatch.tui.screens.trace import TraceScreen, TrialAt
 from flipwatch.tui.widgets.names import fit
 from tests.tui.experiments import SMALL, opened, plain, running, scored, text, triage, until

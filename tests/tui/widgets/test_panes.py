@@ -1,8 +1,8 @@
 import numpy as np
 
-from flipwatch.core.phrases import Scale
-from flipwatch.core.records import Flag, Outcome, Stage, Trial
-from flipwatch.core.results import CaseInfo
+from flipwatch.core.model.records import Flag, Outcome, Stage, Trial
+from flipwatch.core.model.results import CaseInfo
+from flipwatch.core.wording import Scale
 from flipwatch.tui.screens.trace import TraceScreen, TrialAt
 from flipwatch.tui.snapshot import take_snapshot
 from flipwatch.tui.widgets.band_chart import Band, band_chart

@@ -5,9 +5,9 @@ from itertools import groupby
 import numpy as np
 from rich.cells import cell_len
 
-from flipwatch.core.phrases import score
-from flipwatch.core.phrases.glyphs import GLYPHS
-from flipwatch.core.records import Outcome
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.wording import score
+from flipwatch.core.wording.glyphs import GLYPHS
 from flipwatch.tui.glyphs import COLOURS, CRITICAL, FLIPPING, NAMES, NONCOMPLIANT, SHADES
 from flipwatch.tui.snapshot import Snapshot
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
-from flipwatch.core.phrases import NO_FIGURE, one_line, score
 from flipwatch.core.stats.arrays import mean_of
+from flipwatch.core.wording import NO_FIGURE, one_line, score
 from flipwatch.tui.glyphs import CRITICAL, FLIPPING
 from flipwatch.tui.snapshot import Snapshot
 from flipwatch.tui.widgets.grid.cells import CURSOR, Part, draw_runs

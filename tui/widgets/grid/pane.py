@@ -13,8 +13,8 @@ from textual.geometry import Region, clamp
 from textual.strip import Strip
 from textual.style import Style
 
-from flipwatch.core.phrases import counted, one_line, out_of
-from flipwatch.core.records import Outcome
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.wording import counted, one_line, out_of
 from flipwatch.tui.snapshot import Catalogue, Cell, Snapshot
 from flipwatch.tui.widgets.grid.cells import Part, describe, legend
 from flipwatch.tui.widgets.grid.layouts import CaseRows, Cursor, WrappedRuns

@@ -1,0 +1,1 @@
+"""One suite's experiments over time."""

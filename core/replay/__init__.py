@@ -1,1 +1,0 @@
-"""Recording model calls as fixtures, and answering from them."""

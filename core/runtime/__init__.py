@@ -1,0 +1,1 @@
+"""What a trial runs in: its context, the recorder, worker pools and retries."""

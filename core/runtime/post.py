@@ -1,0 +1,53 @@
+"""A call that Flipwatch itself makes, for an arm or a judge: live and recorded, or replayed."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import httpx
+from msgspec import Struct
+
+from flipwatch.core.providers.client import read_body
+from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.proxy import open_endpoint
+from flipwatch.core.runtime.proxy_endpoint import AgentSettings
+from flipwatch.core.runtime.retry import with_retries
+
+T = TypeVar("T")
+
+
+class Call(Struct):
+    base_url: str
+    path: str
+    headers: Mapping[str, str]
+    body: bytes
+    model: str = ""
+    method: str = "POST"
+    rate_limit: float | None = None
+    idempotent: bool = True
+
+
+async def post(context: TrialContext, call: Call, parse: Callable[[bytes, str], T]) -> tuple[T, float]:
+    """`parse` gets the body and its content type. Returns its result and the seconds that the answer took."""
+    services = context.services
+    url, headers, rate_limit = call.base_url + call.path, call.headers, call.rate_limit
+    if context.fixtures.replaying:
+        endpoint = await context.cleanup.enter_async_context(open_endpoint(services, AgentSettings()))
+        endpoint.context, endpoint.watched = context, False
+        url = endpoint.url + call.path
+        headers, rate_limit = {"content-type": "application/json"}, None
+
+    async def send() -> tuple[T, float]:
+        started = time.monotonic()
+
+        async def read(response: httpx.Response) -> tuple[T, float]:
+            body, content_type = await read_body(response), response.headers.get("content-type", "")
+            seconds = time.monotonic() - started
+            parsed = parse(body, content_type)
+            context.fixtures.record(call.path, call.body, body, content_type, seconds, parsed)
+            return parsed, seconds
+
+        return await services.client.send(call.method, url, headers, call.body, read)
+
+    throttle = services.throttle(call.base_url, call.model, rate_limit)
+    return await with_retries(context, throttle, send, lambda error: call.idempotent or error.harmless)

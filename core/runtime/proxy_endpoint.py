@@ -1,0 +1,50 @@
+"""A private address on the loopback server, through which one process reaches its model."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from msgspec import Struct
+
+from flipwatch.core.providers.routing import Upstreams
+from flipwatch.core.runtime.context import TrialContext
+
+_SECONDS_TO_SETTLE = 2.0
+
+
+class AgentSettings(Struct):
+    upstream: str | Upstreams | None = None
+    rate_limit: float | None = None
+    env: dict[str, str] = {}
+
+
+class ProxyEndpoint:
+    def __init__(self, settings: AgentSettings) -> None:
+        self.settings = settings
+        self.environment = dict(settings.env)
+        self.url = ""
+        self.context: TrialContext | None = None  # between trials the line answers nobody
+        self.watched = True  # its calls are not otherwise noted
+        self.open_requests: set[asyncio.Task[Any]] = set()
+
+    @asynccontextmanager
+    async def serving(self, context: TrialContext) -> AsyncIterator[None]:
+        self.context = context
+        try:
+            yield
+            self.context, context.unanswered.finished_at = None, time.monotonic()
+            if self.open_requests:
+                with context.waiting():
+                    await asyncio.wait(self.open_requests, timeout=_SECONDS_TO_SETTLE)
+                    if (
+                        context.unanswered.open_streams
+                    ):  # one that the agent left early has its tokens at the end
+                        await asyncio.wait(self.open_requests, timeout=context.services.settings.timeout)
+        finally:
+            self.context = None
+            if self.open_requests:
+                for request in self.open_requests:
+                    request.cancel()
+                await asyncio.wait(self.open_requests)

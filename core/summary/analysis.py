@@ -1,0 +1,149 @@
+"""One experiment laid out for the statistics. Whatever several figures share is worked out here, once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.results import Results
+from flipwatch.core.model.rule import Metric
+from flipwatch.core.model.summary import TrialRef
+from flipwatch.core.stats.arrays import Bools, Floats, Ints
+from flipwatch.core.stats.draws import Rounds
+from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.stats.score_sequence import score_track
+from flipwatch.core.stats.sequence import Sequence, Track
+from flipwatch.core.summary.stopping import COLUMNS, new_sequence, verdict_range
+from flipwatch.core.summary.tally import Grid, cells, count, counted, numbers
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One arm, or a baseline and a candidate, as a confidence sequence takes them."""
+
+    outcomes: Grid  # [arm, round, case]
+    rows: Ints
+    rounds: Rounds
+    steps: int  # the finished prefix of the schedule
+
+    @property
+    def cases(self) -> int:
+        return int(self.outcomes.shape[2])
+
+
+class Analysis:
+    def __init__(self, results: Results) -> None:
+        self.results, self.design, self.progress = results, results.design, results.progress
+        grid, rows = cells(results)
+        used = int(np.flatnonzero((grid >= Outcome.ERROR.value).any(axis=(0, 1))).max(initial=-1)) + 1
+        self.grid, self.rows = grid[:, :, :used], rows[:, :, :used]
+        self.outcomes = counted(results, self.grid, self.rows)
+        self.tally = count(results, self.grid, self.rows, self.outcomes)
+        # Every case was planned for every run of every arm. Experiments read together share no plan.
+        self.scheduled = self.design.from_suite and self.design.runs is not None
+        self.adaptive = any((chances < 1).any() for chances in results.chances.values())
+        self.target = self.progress.runs or self.design.runs or 0
+        self.ran_out = self.progress.status == "complete" and not self.progress.ended_early
+        self._folds: dict[tuple[Metric, int], Fold] = {}
+        self._rounds: dict[tuple[int, int], Rounds] = {}
+
+    def ids(self, cases: Bools | Ints) -> list[str]:
+        positions = np.flatnonzero(cases) if cases.dtype == bool else cases
+        return [self.design.cases[case].id for case in positions.tolist()]
+
+    def refs(self, arm: int, outcome: Outcome) -> list[TrialRef]:
+        cases, runs = np.nonzero(self.grid[arm] == outcome.value)
+        name = self.design.arms[arm].name
+        return [
+            TrialRef(name, case, run + 1) for case, run in zip(self.ids(cases), runs.tolist(), strict=True)
+        ]
+
+    def awaiting_review(self, arm: int) -> Bools:
+        return np.asarray((self.grid[arm] == Outcome.UNCLEAR.value).any(axis=1))
+
+    @cached_property
+    def families(self) -> dict[str, Ints]:
+        """The cases of each family, in order of first appearance. Those with none are under ""."""
+        members: dict[str, list[int]] = {}
+        for position, case in enumerate(self.design.cases):
+            members.setdefault(case.family, []).append(position)
+        return {name: np.array(cases) for name, cases in members.items()}
+
+    @cached_property
+    def critical(self) -> Bools:
+        return np.array([case.critical for case in self.design.cases], bool)
+
+    def column(self, name: str, arm: int) -> NDArray[Any]:
+        """One field of each of an arm's finished trials."""
+        return self.results.trials[name][self._finished_rows[arm]]
+
+    @cached_property
+    def _finished_rows(self) -> list[Ints | slice]:
+        finished = self.grid >= Outcome.ERROR.value
+        if len(finished) == 1 and np.count_nonzero(finished) == len(self.results.trials):
+            return [slice(None)]
+        return [np.sort(rows[done]).astype(np.intp) for rows, done in zip(self.rows, finished, strict=True)]
+
+    def values(self, metric: Metric, arm: int) -> Floats:
+        """[case, run - 1], with NaN for a trial that does not count."""
+        return self.measure(metric, self.outcomes[arm], self.rows[arm])
+
+    def measure(self, metric: Metric, outcomes: Grid, rows: Ints) -> Floats:
+        if metric == "pass":
+            return np.where(outcomes >= Outcome.PASS.value, outcomes == Outcome.PASS.value, np.nan)
+        first, *others = (numbers(self.results.trials[name], outcomes, rows) for name in COLUMNS[metric])
+        return sum(others, first)
+
+    def fold(self, metric: Metric, arm: int) -> Fold:
+        if metric == "pass":
+            return Fold.of_verdicts(self.tally.passed[arm], self.tally.graded[arm])
+        if (metric, arm) not in self._folds:
+            self._folds[metric, arm] = Fold.of(self.values(metric, arm))
+        return self._folds[metric, arm]
+
+    @cached_property
+    def steps(self) -> int:
+        """How much of the schedule has finished in every arm with no gap before it."""
+        _, cases, runs = self.grid.shape
+        if self.ran_out or not self.scheduled:
+            return int(cases * runs)
+        return self.rounds(cases, runs).finished_steps((self.grid.min(axis=0) >= Outcome.ERROR.value).T)
+
+    def rounds(self, cases: int, runs: int) -> Rounds:
+        if (cases, runs) not in self._rounds:
+            stored = self.results.chances
+            self._rounds[cases, runs] = Rounds.of(self.design.seed, cases, range(1, runs + 1), stored)
+        return self._rounds[cases, runs]
+
+    def feed(self, *arms: int) -> Feed:
+        outcomes, rows = self.outcomes[list(arms)], self.rows[list(arms)]
+        if not self.scheduled:
+            outcomes, rows = _packed(outcomes, rows)
+        _, cases, runs = outcomes.shape
+        steps = self.steps if self.scheduled else cases * runs
+        return Feed(outcomes.swapaxes(1, 2).copy(), rows.swapaxes(1, 2), self.rounds(cases, runs), steps)
+
+    def sequence(self, feed: Feed) -> Sequence:
+        sequence = new_sequence(self.design, feed.cases, paired=len(feed.outcomes) == 2)
+        if feed.steps:
+            sequence = sequence.fed(*verdict_range(feed.outcomes), feed.rounds, feed.steps)
+        return sequence.closed() if self.ran_out else sequence
+
+    def number_track(self, feed: Feed, metric: Metric, alpha: float) -> Track:
+        whole = feed.steps // max(1, feed.cases)
+        outcomes, rows = feed.outcomes[:, :whole], feed.rows[:, :whole]
+        return score_track(self.measure(metric, outcomes, rows), outcomes == Outcome.ERROR.value, alpha)
+
+
+def _packed(outcomes: Grid, rows: Ints) -> tuple[Grid, Ints]:
+    """For results with no schedule: the cases that all these arms have, with their runs closed up."""
+    absent = outcomes < Outcome.ERROR.value
+    if not absent.any():
+        return outcomes, rows
+    shared = ~absent.all(axis=2).any(axis=0)
+    absent = absent[:, shared]
+    order = absent.argsort(axis=2, kind="stable")[:, :, : (~absent).sum(axis=2).max(initial=0)]
+    return np.take_along_axis(outcomes[:, shared], order, 2), np.take_along_axis(rows[:, shared], order, 2)

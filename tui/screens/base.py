@@ -1,0 +1,56 @@
+"""What every full-screen view shares: findings for its panes, help, and commands."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from flipwatch.tui.snapshot import Findings
+from flipwatch.tui.widgets.pane import HelpTopic
+from flipwatch.tui.widgets.text_pane import TextPane
+
+Command = tuple[str, str, Callable[[], object]]
+HELP = Binding("question_mark", "help", "help", tooltip="Explain this pane, its words and its keys")
+BACK = Binding("escape,q", "app.pop_screen", "back", tooltip="Return to the overview")
+
+
+class BaseScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab", "app.focus_next", "next pane", show=False),
+        Binding("shift+tab", "app.focus_previous", "previous pane", show=False),
+        Binding("ctrl+c", "app.quit", "quit", show=False),
+    ]
+
+    def __init__(self, findings: Findings | None = None) -> None:
+        super().__init__()
+        self.findings = findings
+
+    def on_screen_resume(self) -> None:
+        if self.findings:
+            self.show(self.findings)
+
+    def show(self, findings: Findings) -> None:
+        """A covered view only keeps them, and draws when it is uncovered."""
+        self.findings = findings
+        if self.is_current:
+            for sheet in self.query(TextPane):
+                sheet.show(findings)
+
+    def commands(self) -> Iterator[Command]:
+        """Each key that works just now and says what it does."""
+        by_action = {active.binding.action: active for active in reversed(self.active_bindings.values())}
+        for node, binding, _, _ in by_action.values():
+            if binding.tooltip and not binding.system and node is not self.app:
+                words = f"{binding.tooltip} ({self.app.get_key_display(binding)})"
+                yield (
+                    binding.description.capitalize(),
+                    words,
+                    partial(self.app.run_action, binding.action, node),
+                )
+
+    def action_help(self) -> None:
+        from flipwatch.tui.screens.help import HelpScreen
+
+        self.app.push_screen(HelpScreen(self.focused if isinstance(self.focused, HelpTopic) else None, self))
