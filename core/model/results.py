@@ -44,16 +44,18 @@ class CaseInfo(Struct, omit_defaults=True, gc=False):
 
 
 class Selection(Struct, omit_defaults=True):
-    """Says that an experiment ran only some of its suite's cases."""
+    """Says that an experiment ran only the chosen cases or arms of its suite."""
 
-    suite_cases: int
+    suite_cases: int  # how many the whole suite has
     picked_by: Literal["name", "flipping", "failing"] = "name"  # the last two: by results in an earlier file
+    left_out_arms: list[str] = []
 
 
 class Regrading(Struct, omit_defaults=True):
     """Says that an experiment holds another's trials, graded again."""
 
     file: str
+    finished: bool = False  # until then, resuming goes on regrading and runs no agent
     changed: list[tuple[int, int, int, int]] = []  # arm, case, run and former outcome of each changed verdict
 
 
@@ -87,6 +89,8 @@ class Design(Struct, omit_defaults=True):
     share: bool = False  # arms share the responses to identical requests
     selection: Selection | None = None
     incomparable: list[str] = []  # cases whose fields or checks differ between the arms' experiments
+    new_cases: list[str] = []  # those that a stored baseline lacks
+    removed_cases: list[str] = []  # those of a stored baseline that the suite no longer has
     regraded: Regrading | None = None
 
     @property
@@ -108,8 +112,9 @@ class Progress(Struct, omit_defaults=True):
     """Where the runner stands."""
 
     status: Literal["running", "stopped", "complete"] = "complete"
-    activity: Literal["live", "paused", "control", "rejudge"] | None = None  # None: no runner is alive
+    activity: Literal["live", "paused", "control", "rejudge", "fork"] | None = None  # None: no runner
     runs: int = 0  # the present target, added runs included
+    case_runs: dict[int, int] = {}  # a higher target for single cases, by position
     reason: str = ""  # why it stopped, and what to do; or why it ended early
     ended_early: bool = False  # the rule was met before the plan ran out
     in_flight: list[tuple[int, int, int]] = []  # arm, case, run

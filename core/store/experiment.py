@@ -25,6 +25,7 @@ from flipwatch.core.store.schema import CELL, connect, damaged, explained, is_sq
 T = TypeVar("T")
 
 _ROWS_AT_ONCE = 20_000
+_CONTACTS = ("calls ", "sends ")
 _RUNNER_DIED = "The runner died. Every finished trial is kept; `flipwatch resume` runs the rest."
 
 
@@ -81,9 +82,13 @@ class ExperimentFile:
         config.follow(self.path.resolve().parent)
         return config
 
-    def code(self) -> list[str]:
+    def code(self, *, live: bool = True) -> list[str]:
+        """Describe what running it would execute and, if `live`, which servers it would contact."""
         config = self.config()
-        return [*config.code, f"in the folder {config.folder}"] if config.code else []
+        lines = config.code
+        if not live:
+            lines = [line.partition(", calling ")[0] for line in lines if not line.startswith(_CONTACTS)]
+        return [*lines, f"in the folder {config.folder}"] if lines else []
 
     def review(self, review: Review) -> None:
         self._query("INSERT INTO reviews (review) VALUES (?)", [msgspec.json.encode(review)])

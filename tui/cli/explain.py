@@ -30,7 +30,7 @@ def control(file: str | None, yes: bool, **given: Any) -> None:
     with ExperimentFile(path) as experiment:
         if experiment.config().command:
             raise FlipwatchError(NOTHING_RECORDED)
-        say("\n  ".join([CONTROL_WARNING + " The experiment:", *experiment.code()]))
+        say("\n  ".join([CONTROL_WARNING + " The experiment:", *experiment.code(live=False)]))
     if on_terminal() and not (yes or given["as_json"]) and not click.confirm("Go on?", True, err=True):
         raise click.Abort
     sys.exit(carry_out(task="control", path=str(path), **given))
