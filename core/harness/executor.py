@@ -8,15 +8,28 @@ from flipwatch.core.model.records import Trial
 from flipwatch.core.model.trace import Fixture, Replay, Trace
 
 
+class Regrade(Struct):
+    """A stored trial, to be graded with the suite's present checks."""
+
+    trial: Trial
+    trace: Trace
+    fixtures: list[Fixture]
+
+
 class TrialRequest(Struct):
+    """One trial to carry out. `arm` and `case` are positions in the suite."""
+
     arm: int
     case: int
     run: int
     load: int = 0
     replay: Replay | None = None  # None: every call is live
+    regrade: Regrade | None = None
 
 
 class TrialResult(Struct):
+    """A finished trial, ready to be stored."""
+
     trial: Trial
     trace: Trace
     fixtures: list[Fixture] = []
@@ -29,10 +42,12 @@ class TrialResult(Struct):
 
 
 class Executor(Protocol):
+    """Carries out trials: a harness in this process, or a cluster of them."""
+
     async def prepare(self) -> None:
         """Raise an InputError for whatever would make every trial fail. Calls no model."""
 
-    async def run(self, order: TrialRequest) -> TrialResult: ...
+    async def run(self, request: TrialRequest) -> TrialResult: ...
 
     def backoff_seconds(self) -> float: ...
 
