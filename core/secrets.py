@@ -75,6 +75,10 @@ class Secrets:
                 if file.is_file():
                     self._add_assignments(re.sub(r"(?m)(^|\s)#.*", "", file.read_text(errors="replace")))
 
+    def add_from_url(self, url: str) -> None:
+        """Learn the password and the keys in a URL, or in a path with a query."""
+        self.add_named({"": f"://{url}"})
+
     def _add_assignments(self, text: str) -> None:
         """`NAME=value`, `--option value` and `Header: value`."""
         for name, value in _ASSIGNMENT.findall(text):

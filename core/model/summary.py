@@ -9,16 +9,21 @@ from msgspec import Struct
 
 from flipwatch.core.model.comparison import Comparison, Decision, Gate
 from flipwatch.core.model.records import Interval, Usage
+from flipwatch.core.model.results import Selection, Spend
 from flipwatch.core.model.rule import Rule, Scoring
 
 
 class TrialRef(Struct):
+    """Names one trial. Runs count from 1."""
+
     arm: str
     case: str
     run: int
 
 
 class Percentiles(Struct):
+    """The median and the 95th percentile."""
+
     p50: float
     p95: float
 
@@ -33,7 +38,7 @@ class BandPoint(Struct):
 
 
 class Layers(Struct):
-    """Where the variance is, and which purchase would narrow the interval more."""
+    """The variance between runs and between cases, and whether more runs or more cases would help more."""
 
     run: float
     case: float
@@ -41,12 +46,16 @@ class Layers(Struct):
 
 
 class CaseCount(Struct):
+    """How many of a case's graded runs passed."""
+
     case: str
     passed: int
     graded: int
 
 
 class Family(Struct):
+    """One arm's results on one family of cases."""
+
     name: str
     cases: int
     graded: int
@@ -57,14 +66,20 @@ class Family(Struct):
 
 
 class ControlSummary(Struct):
+    """How one arm's trials went when their recorded responses were replayed."""
+
     replays: int
     failures: int
     kinds: dict[str, int]  # no_fixture, dropped, changed, or an error kind; one for each failure
     wait: Percentiles | None
     overhead: Percentiles | None
+    inexact: int = 0  # replays in which a request differed from its recording
+    redacted: int = 0  # replays that differed after a secret was removed from the recording; not failures
 
 
 class JudgeCheck(Struct):
+    """How steady one judge check was when it graded the same traces again."""
+
     check: str
     traces: int
     flipping: int
@@ -72,13 +87,18 @@ class JudgeCheck(Struct):
 
 
 class JudgeSummary(Struct):
+    """How steady an arm's judge checks were, taken together."""
+
     traces: int
     flipping: int
     checks: list[JudgeCheck]
     cases: list[str]  # those with a trace on which the judge flipped
+    redacted: int = 0  # traces left out, as the judge first saw them with a secret that was then removed
 
 
 class Cost(Struct):
+    """The tokens and dollars of one arm's finished trials. A shared call counts for each arm that used it."""
+
     tokens: Usage | None
     cache_share: float | None
     total: float | None  # None unless every trial that used tokens has a price
@@ -89,9 +109,12 @@ class Cost(Struct):
     per_pass: float | None
     spread: Percentiles | None
     score_correlation: float | None  # Spearman, between what a run spent and what it scored
+    score_correlation_interval: Interval | None = None
 
 
 class Worker(Struct):
+    """The trials that one machine of a cluster ran for an arm."""
+
     name: str
     trials: int
     errors: int
@@ -99,11 +122,17 @@ class Worker(Struct):
 
 
 class ArmSummary(Struct, kw_only=True):
+    """Every figure of one arm."""
+
     name: str
     factors: dict[str, str] = {}
+    started_at: str | None = None  # ISO 8601, UTC
+    commit: str = ""
+    stored: str = ""  # the file that a stored baseline's trials were copied from
     cases: int  # with a finished trial
     graded_cases: int = 0  # the denominator of `mean`
     runs: int = 0  # the most that any case has finished
+    fewest_runs: int = 0  # the fewest that one of `cases` has finished
     planned: int | None = None
     started: int = 0
     trials: int  # finished, errors included
@@ -123,6 +152,7 @@ class ArmSummary(Struct, kw_only=True):
     bounds: Interval | None = None
     interval: Interval | None = None
     suite_interval: Interval | None = None
+    suite_interval_method: Literal["fixed", "sequence"] = "sequence"  # "fixed" once the plan has run out
     stderr: float | None = None
     band: list[BandPoint] = []
     layers: Layers | None = None
@@ -135,6 +165,7 @@ class ArmSummary(Struct, kw_only=True):
     disagreement: float | None = None
     worst_flippers: list[CaseCount] = []
     hard_cases: list[str] = []
+    k_cases: int = 0  # the cases behind pass^k and pass@k: for every k, those that reach the largest
     pass_all: dict[str, float | None] = {}
     pass_all_interval: dict[str, Interval] = {}
     pass_any: dict[str, float | None] = {}
@@ -147,6 +178,10 @@ class ArmSummary(Struct, kw_only=True):
     filtered: int = 0
     refused: int = 0
     retried: int = 0
+    unrecorded: int = 0  # trials in which no call came through the recorder
+    unrecorded_trials: list[TrialRef] = []  # the first 100
+    untouched: int = 0  # trials whose every call was shared with an earlier arm
+    touched_cases: list[str] | None = None  # where calls are shared: cases with a trial that is not untouched
     latency: Percentiles | None = None
     cost: Cost | None = None
     models: list[str] = []
@@ -157,6 +192,8 @@ class ArmSummary(Struct, kw_only=True):
 
 
 class Gap(Struct):
+    """The difference between two arms' mean scores, and how reliably a few runs would show it."""
+
     stronger: str
     weaker: str
     shared: dict[str, str]  # the factor levels that the two have in common
@@ -180,6 +217,8 @@ class Gain(Struct):
 
 
 class BestOf(Struct):
+    """The score of the attempt that is kept out of k."""
+
     k: int
     median: float | None
     mean: float | None
@@ -188,6 +227,8 @@ class BestOf(Struct):
 
 
 class ScoreSummary(Struct, kw_only=True):
+    """The figures that only numeric scores have."""
+
     scoring: Scoring
     median_sd: float | None
     range_of_means: float | None
@@ -198,10 +239,73 @@ class ScoreSummary(Struct, kw_only=True):
     retained: float | None = None
 
 
+class RankedArm(Struct):
+    """One arm's place among three or more."""
+
+    name: str
+    rank: int  # from 1; arms with equal means share one
+    mean: float  # over the cases that every ranked arm has
+    tied_with_best: bool  # the data cannot tell it from the best; true of the best itself
+    decision: Decision  # its gate's
+    cost: float | None  # dollars a trial
+
+
+class Ranking(Struct):
+    """Three or more arms, best first."""
+
+    cases: int
+    arms: list[RankedArm]
+    cheapest: str | None  # of the arms that pass the gate and whose cost is known
+    unpriced: list[str]  # arms that pass the gate, but whose cost is not known
+
+
+class ChangedVerdict(Struct):
+    """A trial that regrading gave another outcome: pass, unclear, sev-1 to sev-3, scored or error."""
+
+    arm: str
+    case: str
+    run: int
+    before: str
+    after: str
+
+
+class Regraded(Struct):
+    """The experiment whose trials were graded again, and what that changed."""
+
+    file: str
+    changed: list[ChangedVerdict]
+
+
+class FileMean(Struct):
+    """An arm's mean in one of the files that were read as further runs."""
+
+    file: str
+    started_at: str | None
+    mean: float
+
+
+class UnlikeFiles(Struct):
+    """Says that files which were read as further runs of one arm differ by more than noise."""
+
+    arm: str
+    p: float
+    lowest: FileMean
+    highest: FileMean
+    files: int
+    sentence: str
+
+
 class Summary(Struct, kw_only=True):
+    """Every figure and decision of one experiment."""
+
     name: str
     origin: str
     simulated: bool
+    started_at: str | None = None  # ISO 8601, UTC
+    commit: str = ""  # of the git repository that holds the suite
+    selection: Selection | None = None  # set when only part of the suite ran
+    regraded: Regraded | None = None
+    unlike_files: list[UnlikeFiles] = []  # when there are any, the pooled means describe no one experiment
     status: Literal["running", "stopped", "complete"]
     reason: str  # why it stopped or ended early
     decision: Decision
@@ -213,9 +317,12 @@ class Summary(Struct, kw_only=True):
     calls_saved: int = 0
     per_second: float | None = None
     seconds_left: float | None = None
-    cost: float | None = None  # arms, judges and reruns together
+    cost: float | None = None  # all that was spent; None unless every part of it has a price
+    known_cost: float | None = None  # the part that has one
+    spend: Spend | None = None  # live and shared calls, where they were counted
     arms: list[ArmSummary]
     comparisons: list[Comparison]
+    ranking: Ranking | None = None
     scores: ScoreSummary | None = None
     review_queue: list[TrialRef] = []
     notes: list[str] = []  # no output varied, the model changed, drift, another tool's headline…
