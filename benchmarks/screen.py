@@ -31,7 +31,7 @@ from flipwatch.core.model.records import Outcome, Trial
 from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress
 from flipwatch.core.model.trace import Trace
 from flipwatch.core.store.writer import Writer
-from flipwatch.tui.widgets.grid.order import FILTERS, SORTS
+from flipwatch.tui.widgets.grid.options import FILTERS, SORTS
 
 COLUMNS, LINES = 140, 42
 LIVE_SECONDS = 50  # of trials held back, to arrive while the screen is open

@@ -9,11 +9,12 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from flipwatch.core.errors import FlipwatchError
+from flipwatch.core.explain.runs import TrialAt
 from flipwatch.core.model.results import Source
-from flipwatch.tui.follower import Follower, Refreshed, Summarised, Troubled
+from flipwatch.tui.follower import Follower, ReadFailed, Refreshed, Summarised
 from flipwatch.tui.screens.base import BaseScreen
-from flipwatch.tui.screens.controls import Controls
 from flipwatch.tui.screens.main import MainScreen
+from flipwatch.tui.screens.runner_commands import RunnerCommands
 from flipwatch.tui.themes import load_themes, remember_theme, stylesheet
 from flipwatch.tui.widgets.pane import OpenArms, OpenCase, OpenTrial
 
@@ -44,8 +45,8 @@ class FlipwatchApp(App[None]):
         super().__init__()
         self.source = source
         self.follower = Follower(source, self.post_message)
-        self.controls = Controls(self, source, self.follower)
-        self.main = MainScreen(self.controls)
+        self.runner = RunnerCommands(self, source, self.follower)
+        self.main = MainScreen(self.runner)
         self.animation_level = "none"
         themes, chosen, self._theme_problems = load_themes()
         for theme in themes.values():
@@ -61,7 +62,7 @@ class FlipwatchApp(App[None]):
         self.run_worker(self.follower.run, thread=True)
         self.watch(self, "theme", self._remember_theme, init=False)
         for problem in self._theme_problems:
-            self.controls.complain(problem)
+            self.runner.complain(problem)
 
     def on_unmount(self) -> None:
         self.follower.stop()
@@ -70,24 +71,24 @@ class FlipwatchApp(App[None]):
         try:
             remember_theme(name)
         except FlipwatchError as error:
-            self.controls.complain(error)
+            self.runner.complain(error)
 
     def on_refreshed(self, message: Refreshed) -> None:
-        self.controls.follow(message.snapshot)
+        self.runner.follow(message.snapshot)
         self.main.show_snapshot(message.snapshot)
 
     def on_summarised(self, message: Summarised) -> None:
         for screen in self.screen_stack:
             if isinstance(screen, BaseScreen):
-                screen.show(message.findings)
+                screen.show(message.latest)
 
-    def on_troubled(self, message: Troubled) -> None:
+    def on_read_failed(self, message: ReadFailed) -> None:
         self.main.show_problem(message.problem)
 
     def on_open_trial(self, message: OpenTrial) -> None:
-        from flipwatch.tui.screens.trace import TraceScreen, TrialAt
+        from flipwatch.tui.screens.trace import TraceScreen
 
-        self._open(lambda: TraceScreen(self.source, TrialAt(*message.cell)))
+        self._open(lambda: TraceScreen(self.source, message.cell))
 
     def on_open_case(self, message: OpenCase) -> None:
         from flipwatch.tui.screens.trace import case_screen
@@ -95,7 +96,7 @@ class FlipwatchApp(App[None]):
         self._open(lambda: case_screen(self.source, message.cell.arm, message.cell.case, message.cell.run))
 
     def on_open_arms(self, message: OpenArms) -> None:
-        from flipwatch.tui.screens.trace import TraceScreen, TrialAt
+        from flipwatch.tui.screens.trace import TraceScreen
 
         if snapshot := self.main.snapshot:
             run = snapshot.telling_run(message.case, message.baseline, message.candidate)
@@ -106,10 +107,10 @@ class FlipwatchApp(App[None]):
         try:
             self.push_screen(build())
         except FlipwatchError as error:
-            self.controls.complain(error)
+            self.runner.complain(error)
 
     async def action_quit(self) -> None:
-        self.controls.quit()
+        self.runner.quit()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, BaseScreen):

@@ -9,6 +9,7 @@ import numpy as np
 from textual.message import Message
 
 from flipwatch.core.errors import FlipwatchError
+from flipwatch.core.explain.runs import TrialAt
 from flipwatch.core.model.records import Stage
 from flipwatch.core.model.results import Source
 from flipwatch.core.model.summary import Summary
@@ -16,7 +17,7 @@ from flipwatch.core.model.trace import Trace
 from flipwatch.core.summary import summarise
 from flipwatch.core.summary.harness import control_failure, failed_replays
 from flipwatch.core.wording import one_line
-from flipwatch.tui.snapshot import MOST_LISTED, Cell, Entry, Findings, Snapshot, take_snapshot
+from flipwatch.tui.snapshot import MOST_LISTED, FailedTrial, Snapshot, SummarySnapshot, take_snapshot
 
 # Each job rests for a multiple of the time that it took, so a large experiment is redrawn less often.
 _GRID_SECONDS, _GRID_REST = 0.15, 10
@@ -32,11 +33,11 @@ class Refreshed(Message):
 
 @dataclass
 class Summarised(Message):
-    findings: Findings
+    latest: SummarySnapshot
 
 
 @dataclass
-class Troubled(Message):
+class ReadFailed(Message):
     problem: str  # "" once the source can be read again
 
 
@@ -50,7 +51,7 @@ class Follower:
         self._snapshot: Snapshot | None = None
         self._summarised: Snapshot | None = None
         self._summary_due = 0.0
-        self._reasons: dict[Cell, str] = {}
+        self._reasons: dict[TrialAt, str] = {}
 
     def run(self) -> None:
         with self._running:
@@ -61,7 +62,7 @@ class Follower:
                 except FlipwatchError as error:
                     rest, found = _LONGEST_REST, str(error)
                 if found != problem:
-                    self._post(Troubled(problem := found))
+                    self._post(ReadFailed(problem := found))
                 if self._woken.wait(rest):
                     self._woken.clear()
                     self._summary_due = 0.0
@@ -101,32 +102,32 @@ class Follower:
         started = monotonic()
         summary = summarise(self._source.results)
         sev1 = self._sev1_entries(snapshot, summary)
-        self._post(Summarised(Findings(snapshot, summary, sev1, self._control_failures())))
+        self._post(Summarised(SummarySnapshot(snapshot, summary, sev1, self._control_failures())))
         self._summarised = snapshot
         self._summary_due = monotonic() + max(_SUMMARY_SECONDS, _SUMMARY_REST * (monotonic() - started))
 
-    def _sev1_entries(self, snapshot: Snapshot, summary: Summary) -> list[Entry]:
+    def _sev1_entries(self, snapshot: Snapshot, summary: Summary) -> list[FailedTrial]:
         share = max(1, MOST_LISTED // max(1, len(summary.arms)))
         cells = [snapshot.find(trial) for arm in summary.arms for trial in arm.sev1_trials[:share]]
-        known = self._reasons if self._summarised and self._summarised.catalogue is snapshot.catalogue else {}
+        known = self._reasons if self._summarised and self._summarised.index is snapshot.index else {}
         self._reasons = {
             cell: known[cell] if cell in known else _sev1_reason(self._source.trace(*cell)) for cell in cells
         }
         notes = {
-            Cell(*at): f"review: {one_line(review.note)}"
+            TrialAt(*at): f"review: {one_line(review.note)}"
             for at, review in snapshot.reviews.items()
             if review.note
         }
-        return [Entry(cell, notes.get(cell, reason)) for cell, reason in self._reasons.items()]
+        return [FailedTrial(cell, notes.get(cell, reason)) for cell, reason in self._reasons.items()]
 
-    def _control_failures(self) -> list[Entry]:
+    def _control_failures(self) -> list[FailedTrial]:
         replays = self._source.results.control
         failed = np.flatnonzero(failed_replays(replays))[:MOST_LISTED]
         columns = (
             replays[name][failed].tolist() for name in ("arm", "case", "run", "outcome", "error", "flags")
         )
         return [
-            Entry(Cell(arm, case, run, Stage.CONTROL), control_failure(*how).replace("_", " "))
+            FailedTrial(TrialAt(arm, case, run, Stage.CONTROL), control_failure(*how).replace("_", " "))
             for arm, case, run, *how in sorted(zip(*columns, strict=True))
         ]
 

@@ -2,6 +2,8 @@
 
 from flipwatch.core.model.records import Outcome
 
+Styled = tuple[str, str]  # text and its style
+
 _STATES = {
     Outcome.PASS: ("$pass", "pass"),
     Outcome.SEV3: ("$fail", "fail"),

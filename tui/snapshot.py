@@ -8,7 +8,8 @@ from msgspec import structs
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
-from flipwatch.core.model.records import Interval, Outcome, Review, Stage
+from flipwatch.core.explain.runs import TrialAt
+from flipwatch.core.model.records import Interval, Outcome, Review
 from flipwatch.core.model.results import CaseInfo, Design, Progress, Results
 from flipwatch.core.model.summary import Summary, TrialRef
 from flipwatch.core.stats.arrays import known
@@ -18,14 +19,7 @@ from flipwatch.core.wording import Scale, one_line
 MOST_LISTED = 500  # entries in one list; the grid's filters reach the rest
 
 
-class Cell(NamedTuple):
-    arm: int
-    case: int
-    run: int
-    stage: Stage = Stage.LIVE
-
-
-class Catalogue:
+class CaseIndex:
     """The cases and their families, indexed once and kept until the cases change."""
 
     def __init__(self, cases: list[CaseInfo]) -> None:
@@ -48,7 +42,7 @@ class Scores(NamedTuple):
 class Snapshot:
     design: Design
     progress: Progress
-    catalogue: Catalogue
+    index: CaseIndex
     arms: list[str]  # their names, fit to print
     grid: NDArray[np.uint8]
     present: frozenset[Outcome]  # the states that the grid holds
@@ -61,9 +55,9 @@ class Snapshot:
     def scale(self) -> Scale:
         return Scale(rates=self.design.scoring is None)
 
-    def find(self, trial: TrialRef) -> Cell:
+    def find(self, trial: TrialRef) -> TrialAt:
         arm = next(at for at, info in enumerate(self.design.arms) if info.name == trial.arm)
-        return Cell(arm, self.catalogue.position[trial.case], trial.run)
+        return TrialAt(arm, self.index.position[trial.case], trial.run)
 
     def telling_run(self, case: int, baseline: int, candidate: int) -> int:
         """The first run in which the two arms' outcomes differ, else the first that both finished."""
@@ -71,37 +65,37 @@ class Snapshot:
         both = (pair > Outcome.ERROR.value).all(0)
         return 1 + int(np.argmax(both.astype(np.intp) + (both & (pair[0] != pair[1]))))
 
-    def name(self, cell: Cell) -> str:
+    def name(self, cell: TrialAt) -> str:
         """As in "new outage-04 run 2"; the arm is left out where there is only one."""
         arm = f"{self.arms[cell.arm]} " if len(self.arms) > 1 else ""
-        return f"{arm}{one_line(self.catalogue.cases[cell.case].id)} run {cell.run}"
+        return f"{arm}{one_line(self.index.cases[cell.case].id)} run {cell.run}"
 
 
-class Entry(NamedTuple):
-    cell: Cell
+class FailedTrial(NamedTuple):
+    cell: TrialAt
     reason: str
 
 
 @dataclass(frozen=True)
-class Findings:
+class SummarySnapshot:
     """The summary, with the snapshot that it describes and the trials that its panes list."""
 
     snapshot: Snapshot
     summary: Summary
-    sev1: list[Entry]
-    control_failures: list[Entry]
+    sev1: list[FailedTrial]
+    control_failures: list[FailedTrial]
 
 
 def take_snapshot(results: Results, last: Snapshot | None = None) -> Snapshot:
     design = results.design
-    catalogue = last.catalogue if last and last.catalogue.cases == design.cases else Catalogue(design.cases)
+    index = last.index if last and last.index.cases == design.cases else CaseIndex(design.cases)
     grid, rows = cells(results)
     outcomes = counted(results, grid, rows)
     noncompliant = outcomes != grid
     return Snapshot(
-        design=structs.replace(design, arms=list(design.arms), cases=catalogue.cases),
+        design=structs.replace(design, arms=list(design.arms), cases=index.cases),
         progress=structs.replace(results.progress),
-        catalogue=catalogue,
+        index=index,
         arms=[one_line(arm.name) for arm in design.arms],
         grid=grid.copy(),
         present=frozenset(outcome for outcome in Outcome if (grid == outcome.value).any()),

@@ -2,8 +2,10 @@
 
 from flipwatch.core.wording.contests import contest, secondary_row
 from flipwatch.core.wording.numbers import (
+    METRIC_NOUNS,
     NO_FIGURE,
     Scale,
+    amount,
     chance,
     counted,
     duration,
@@ -42,6 +44,7 @@ from flipwatch.core.wording.text import listed, one_line, printable
 __all__ = [
     "CONTROL_CAVEAT",
     "CONTROL_WARNING",
+    "METRIC_NOUNS",
     "NO_FIGURE",
     "READABLE_RUNS",
     "SIMILAR_CASES",
@@ -50,6 +53,7 @@ __all__ = [
     "THIS_SUITE",
     "Scale",
     "advice",
+    "amount",
     "by_kind",
     "chance",
     "contest",

@@ -1,12 +1,23 @@
 """How figures are printed. None and NaN are unknown, and never print as 0."""
 
+from collections.abc import Callable
 from math import floor, isfinite, log10
 from typing import NamedTuple, TypeGuard
 
 from flipwatch.core.model.records import Interval
+from flipwatch.core.model.rule import Metric
 
 NO_FIGURE = "–"
+METRIC_NOUNS: dict[Metric, str] = {
+    "pass": "pass rate",
+    "score": "score",
+    "steps": "step count",
+    "latency": "latency",
+    "cost": "cost",
+    "tokens": "token count",
+}
 _MOST_RATE_DIGITS = 4
+_ROUNDING_ERROR = 1e-12
 
 
 def _known(value: float | None) -> TypeGuard[float]:
@@ -28,7 +39,9 @@ def _hundredths(rate: float, digits: int, signed: bool = False) -> str:
 
 
 def _span_digits(ends: Interval) -> int:
-    return 1 if 0 < ends[1] - ends[0] < 0.02 else 0
+    """Enough decimals of a percentage to tell an interval's ends apart."""
+    width = ends[1] - ends[0]
+    return sum(0 < width < 0.02 / 10**digits for digits in range(_MOST_RATE_DIGITS - 1))
 
 
 def percent(rate: float | None, digits: int = 0) -> str:
@@ -48,12 +61,17 @@ def tenths(value: float | None) -> str:
 
 def span(ends: Interval | None) -> str:
     """An interval of rates: "61–83"."""
-    return "–".join(_hundredths(end, _span_digits(ends)) for end in ends) if ends else NO_FIGURE
+    return "–".join(_fixed(100 * end, _span_digits(ends)) for end in ends) if ends else NO_FIGURE
 
 
 def points(difference: float | None, digits: int = 0, signed: bool = True) -> str:
     """A difference of rates in percentage points: "+5"."""
-    return _hundredths(difference, digits, signed) if _known(difference) else NO_FIGURE
+    if not _known(difference):
+        return NO_FIGURE
+    while digits < 2 and difference and not round(100 * difference, digits):  # keep the sign of a small one
+        digits += 1
+    text = _fixed(100 * difference, digits, signed)
+    return text if text.strip("0.") else "0"
 
 
 def points_span(ends: Interval | None) -> str:
@@ -65,48 +83,12 @@ def score(value: float | None, signed: bool = False) -> str:
     """Four decimals, fewer for large values and more for tiny ones: "0.7412", "152.3", "0.000031"."""
     if not _known(value):
         return NO_FIGURE
-    size = floor(log10(abs(value))) if value else 0
+    if not value:
+        return "0"
+    size = floor(log10(abs(value)))
     if not -9 <= size <= 12:
         return f"{value:{'+' if signed else ''}.3g}".replace("-", "−")
     return _fixed(value, 1 - size if size < -4 else max(0, min(4, 3 - size)), signed)
-
-
-def score_span(ends: Interval | None, signed: bool = False) -> str:
-    """As in "0.7381–0.7443", or with a comma where an end has a sign."""
-    if not ends:
-        return NO_FIGURE
-    return (", " if signed or ends[0] < 0 else "–").join(score(end, signed) for end in ends)
-
-
-class Scale(NamedTuple):
-    """Prints a mean or a difference with its interval, be it of rates or of scores."""
-
-    rates: bool
-
-    def value(self, value: float | None) -> str:
-        return percent(value) if self.rates else score(value)
-
-    def span(self, ends: Interval | None) -> str:
-        return span(ends) if self.rates else score_span(ends)
-
-    def estimate(self, value: float | None, ends: Interval | None) -> str:
-        """As in "74% [61–83]"."""
-        if not ends:
-            return self.value(value)
-        return f"{percent(value, _span_digits(ends)) if self.rates else score(value)} [{self.span(ends)}]"
-
-    def change(self, value: float | None) -> str:
-        return points(value) if self.rates else score(value, signed=True)
-
-    def change_span(self, ends: Interval | None) -> str:
-        return points_span(ends) if self.rates else score_span(ends, signed=True)
-
-    def difference(self, value: float | None, ends: Interval | None) -> str:
-        """As in "+5 [−2, +12]"."""
-        if not ends:
-            return self.change(value)
-        middle = points(value, _span_digits(ends)) if self.rates else self.change(value)
-        return f"{middle} [{self.change_span(ends)}]"
 
 
 def money(dollars: float | None) -> str:
@@ -144,3 +126,65 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 def out_of(count: int, total: int) -> str:
     """As in "2 of 20"."""
     return f"{count:,} of {total:,}"
+
+
+_UNITS: dict[str, Callable[[float | None], str]] = {
+    "latency": duration,
+    "cost": money,
+    "tokens": tenths,
+    "steps": tenths,
+}
+
+
+class Scale(NamedTuple):
+    """Prints a mean or a difference with its interval: as a rate, as a score, or in a metric's unit."""
+
+    rates: bool
+    metric: str = ""
+
+    @classmethod
+    def of(cls, metric: str) -> "Scale":
+        return cls(metric == "pass", metric)
+
+    def value(self, value: float | None) -> str:
+        return percent(value) if self.rates else _UNITS.get(self.metric, score)(value)
+
+    def span(self, ends: Interval | None) -> str:
+        """As in "61–83", or with a comma where an end has a sign."""
+        if self.rates or not ends:
+            return span(ends)
+        return (", " if ends[0] < 0 else "–").join(map(self.value, ends))
+
+    def estimate(self, value: float | None, ends: Interval | None) -> str:
+        """As in "74% [61–83]"."""
+        if not ends:
+            return self.value(value)
+        middle = percent(value, _span_digits(ends)) if self.rates else self.value(value)
+        return f"{middle} [{self.span(ends)}]"
+
+    def change(self, value: float | None) -> str:
+        if self.rates or not _known(value):
+            return points(value)
+        if abs(value) < _ROUNDING_ERROR:
+            return "0"
+        return ("−" if value < 0 else "+") + self.value(abs(value))
+
+    def change_span(self, ends: Interval | None) -> str:
+        return points_span(ends) if self.rates or not ends else ", ".join(map(self.change, ends))
+
+    def difference(self, value: float | None, ends: Interval | None, unit: bool = False) -> str:
+        """As in "+5 [−2, +12]"; with `unit`, "+5 points [−2, +12]"."""
+        middle = points(value, _span_digits(ends)) if self.rates and ends else self.change(value)
+        if unit and self.rates and _known(value):
+            middle += " point" if middle[1:] == "1" else " points"
+        return f"{middle} [{self.change_span(ends)}]" if ends else middle
+
+
+def amount(metric: Metric, value: float) -> str:
+    """The size of a difference or a margin, with its unit: "2.5 points", "1.2 s", "40 tokens"."""
+    size = abs(value)
+    if metric == "pass":
+        figure = points(size, 1, signed=False).removesuffix(".0")
+        return f"{figure} {'point' if figure == '1' else 'points'}"
+    figure = f"{size:,.0f}" if size >= 1000 else f"{size:.3g}"
+    return {"latency": f"{figure} s", "cost": f"${figure}", "score": figure}.get(metric, f"{figure} {metric}")

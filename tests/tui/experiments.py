@@ -210,7 +210,7 @@ async def until(pilot, condition):
 
 
 async def summarised(pilot):
-    await until(pilot, lambda: pilot.app.main.findings)
+    await until(pilot, lambda: pilot.app.main.latest)
 
 
 class PatientPilot(Pilot):

@@ -1,4 +1,4 @@
-"""What every full-screen view shares: findings for its panes, help, and commands."""
+"""What every full-screen view shares: the latest summary for its panes, help, and commands."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,7 +7,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from flipwatch.tui.snapshot import Findings
+from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets.pane import HelpTopic
 from flipwatch.tui.widgets.text_pane import TextPane
 
@@ -23,20 +23,20 @@ class BaseScreen(Screen[None]):
         Binding("ctrl+c", "app.quit", "quit", show=False),
     ]
 
-    def __init__(self, findings: Findings | None = None) -> None:
+    def __init__(self, latest: SummarySnapshot | None = None) -> None:
         super().__init__()
-        self.findings = findings
+        self.latest = latest
 
     def on_screen_resume(self) -> None:
-        if self.findings:
-            self.show(self.findings)
+        if self.latest:
+            self.show(self.latest)
 
-    def show(self, findings: Findings) -> None:
+    def show(self, latest: SummarySnapshot) -> None:
         """A covered view only keeps them, and draws when it is uncovered."""
-        self.findings = findings
+        self.latest = latest
         if self.is_current:
-            for sheet in self.query(TextPane):
-                sheet.show(findings)
+            for pane in self.query(TextPane):
+                pane.show(latest)
 
     def commands(self) -> Iterator[Command]:
         """Each key that works just now and says what it does."""

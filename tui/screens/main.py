@@ -11,11 +11,11 @@ from textual.widgets import Input
 
 from flipwatch.tui.screens.arrangement import Panes
 from flipwatch.tui.screens.base import HELP, BaseScreen, Command
-from flipwatch.tui.screens.controls import Controls
-from flipwatch.tui.snapshot import Findings, Snapshot
+from flipwatch.tui.screens.runner_commands import RunnerCommands
+from flipwatch.tui.snapshot import Snapshot, SummarySnapshot
 from flipwatch.tui.widgets.control import ControlPane
 from flipwatch.tui.widgets.flips import FlipsPane
-from flipwatch.tui.widgets.grid.order import FILTERS, SORTS
+from flipwatch.tui.widgets.grid.options import FILTERS, SORTS
 from flipwatch.tui.widgets.grid.pane import GridPane
 from flipwatch.tui.widgets.intervals import IntervalsPane
 from flipwatch.tui.widgets.key_bar import KeyBar
@@ -48,16 +48,16 @@ class MainScreen(BaseScreen):
         Binding("q", "app.quit", "quit", tooltip="Leave the screen; a live run can carry on"),
     ]
 
-    def __init__(self, controls: Controls) -> None:
+    def __init__(self, runner: RunnerCommands) -> None:
         super().__init__()
         self.snapshot: Snapshot | None = None
         self.grid = GridPane()
-        self._controls = controls
+        self._runner = runner
         self._status = StatusBar()
         self._finder = Input(
             placeholder="Find by case, family or owner. Enter keeps, Esc clears.", compact=True
         )
-        control = ControlPane(can_replay=controls.can_replay)
+        control = ControlPane(can_replay=runner.can_replay)
         self._panes = Panes(self.grid, IntervalsPane(), FlipsPane(), Sev1Pane(), control)
         self._problem = ""
         self._possible: list[bool] = []
@@ -79,8 +79,8 @@ class MainScreen(BaseScreen):
             self.grid.show(snapshot)
             self._update()
 
-    def show(self, findings: Findings) -> None:
-        super().show(findings)
+    def show(self, latest: SummarySnapshot) -> None:
+        super().show(latest)
         self._update()
 
     def show_problem(self, problem: str) -> None:
@@ -88,24 +88,24 @@ class MainScreen(BaseScreen):
         self._update()
 
     def _update(self) -> None:
-        self._status.show(self.snapshot, self.findings.summary if self.findings else None, self._problem)
-        self._panes.place(self.snapshot, self.findings)
+        self._status.show(self.snapshot, self.latest.summary if self.latest else None, self._problem)
+        self._panes.place(self.snapshot, self.latest)
         possible = [self.check_action(view, ()) for view in ("decision", "scores", "review")]
-        possible += map(self._controls.allows, ("pause", "continue", "resume", "stop", "runs", "rejudge"))
+        possible += map(self._runner.allows, ("pause", "continue", "resume", "stop", "runs", "rejudge"))
         if possible != self._possible:
             self._possible = possible
             self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "runner":
-            return self._controls.allows(str(parameters[0]))
-        if self.findings is None:
+            return self._runner.allows(str(parameters[0]))
+        if self.latest is None:
             return action not in ("decision", "scores", "costs", "review")
-        summary = self.findings.summary
+        summary = self.latest.summary
         possible = {
             "scores": summary.scores is not None,
             "costs": summary.scores is None,
-            "review": bool(summary.review_queue or self.findings.snapshot.reviews),
+            "review": bool(summary.review_queue or self.latest.snapshot.reviews),
         }
         return possible.get(action, True)
 
@@ -120,39 +120,39 @@ class MainScreen(BaseScreen):
     def on_key(self, event: events.Key) -> None:
         """A runner's key that is not on offer says why, rather than doing nothing."""
         if event.key in _RUNNER_KEYS and event.key not in self.active_bindings:
-            self.notify(self._controls.why_not(_RUNNER_KEYS[event.key]))
+            self.notify(self._runner.why_not(_RUNNER_KEYS[event.key]))
 
     def action_runner(self, action: str) -> None:
-        self._controls.do(action)
+        self._runner.do(action)
 
     def action_decision(self) -> None:
         from flipwatch.tui.screens.reading import ReadingScreen
         from flipwatch.tui.widgets.comparison import ComparisonPane
         from flipwatch.tui.widgets.gate import GatePane
 
-        arms = self.findings.summary.arms if self.findings else []
+        arms = self.latest.summary.arms if self.latest else []
         compared = [ComparisonPane()] * (len(arms) > 1 or any(arm.families for arm in arms))
-        self.app.push_screen(ReadingScreen(self.findings, GatePane(), *compared))
+        self.app.push_screen(ReadingScreen(self.latest, GatePane(), *compared))
 
     def action_scores(self) -> None:
         from flipwatch.tui.screens.reading import ReadingScreen
         from flipwatch.tui.widgets.costs import CostsPane
         from flipwatch.tui.widgets.scores import ScoresPane
 
-        arms = self.findings.summary.arms if self.findings else []
+        arms = self.latest.summary.arms if self.latest else []
         costs = [CostsPane()] * any(arm.cost or arm.latency for arm in arms)
-        self.app.push_screen(ReadingScreen(self.findings, ScoresPane(), *costs, stacked=True))
+        self.app.push_screen(ReadingScreen(self.latest, ScoresPane(), *costs, stacked=True))
 
     def action_costs(self) -> None:
         from flipwatch.tui.screens.reading import ReadingScreen
         from flipwatch.tui.widgets.costs import CostsPane
 
-        self.app.push_screen(ReadingScreen(self.findings, CostsPane()))
+        self.app.push_screen(ReadingScreen(self.latest, CostsPane()))
 
     def action_review(self) -> None:
         from flipwatch.tui.screens.review import ReviewScreen
 
-        self.app.push_screen(ReviewScreen(self.findings, self._controls))
+        self.app.push_screen(ReviewScreen(self.latest, self._runner))
 
     def action_maximise(self) -> None:
         self._panes.alone = self.focused if not self._panes.alone and isinstance(self.focused, Pane) else None
@@ -168,7 +168,7 @@ class MainScreen(BaseScreen):
             self.grid.reorder(filter="all", text="")
 
     def action_find(self) -> None:
-        self._finder.value = self.grid.order.text
+        self._finder.value = self.grid.options.text
         self._finder.display = True
         self.set_focus(self._finder)
 

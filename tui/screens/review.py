@@ -14,18 +14,19 @@ from textual.content import Content
 from textual.widgets import Static
 
 from flipwatch.core.errors import FlipwatchError
+from flipwatch.core.explain.runs import TrialAt
 from flipwatch.core.model.records import Outcome, Review
 from flipwatch.core.model.trace import Trace
 from flipwatch.core.wording import one_line, printable
 from flipwatch.core.wording.glyphs import GLYPHS
 from flipwatch.tui.glyphs import COLOURS, NAMES
-from flipwatch.tui.screens.ask import Answer, AskScreen, Question
 from flipwatch.tui.screens.base import BACK, HELP, BaseScreen
-from flipwatch.tui.screens.controls import Controls
-from flipwatch.tui.snapshot import MOST_LISTED, Cell, Findings
+from flipwatch.tui.screens.dialog import Dialog, DialogChoice, DialogScreen
+from flipwatch.tui.screens.runner_commands import RunnerCommands
+from flipwatch.tui.snapshot import MOST_LISTED, SummarySnapshot
 from flipwatch.tui.widgets.key_bar import KeyBar
 from flipwatch.tui.widgets.pane import OpenTrial
-from flipwatch.tui.widgets.text_pane import BLANK, Line, TextPane, heading, line
+from flipwatch.tui.widgets.text_pane import BLANK, PaneLine, TextPane, heading, line
 
 _MOST_SHOWN = 4000  # characters of an input or an output; Enter opens all of it
 
@@ -41,8 +42,8 @@ class QueuePane(TextPane):
     def __init__(self) -> None:
         super().__init__("queue")
 
-    def draw(self, findings: Findings, width: int, height: int) -> Iterator[Line]:
-        snapshot, queue = findings.snapshot, findings.summary.review_queue
+    def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
+        snapshot, queue = latest.snapshot, latest.summary.review_queue
         self.set_labels(f"{self.TITLE}: {len(queue):,} waiting")
         for cell in map(snapshot.find, queue[:MOST_LISTED]):
             yield line(
@@ -56,7 +57,7 @@ class QueuePane(TextPane):
             yield from (BLANK, heading("Reviewed"))
         for at, review in list(snapshot.reviews.items())[-MOST_LISTED:]:
             mark, note = (GLYPHS[review.outcome], COLOURS[review.outcome]), (one_line(review.note), "$muted")
-            yield line(mark, f" {snapshot.name(Cell(*at))}  ", note, opens=OpenTrial(Cell(*at)))
+            yield line(mark, f" {snapshot.name(TrialAt(*at))}  ", note, opens=OpenTrial(TrialAt(*at)))
 
 
 class ReviewScreen(BaseScreen):
@@ -70,47 +71,47 @@ class ReviewScreen(BaseScreen):
         BACK,
     ]
 
-    def __init__(self, findings: Findings | None, controls: Controls) -> None:
-        super().__init__(findings)
-        self._controls = controls
+    def __init__(self, latest: SummarySnapshot | None, runner: RunnerCommands) -> None:
+        super().__init__(latest)
+        self._runner = runner
         self._queue = QueuePane()
         self._evidence = Static()
 
     def compose(self) -> ComposeResult:
-        with Container(classes="sheets beside"):
+        with Container(classes="panes beside"):
             yield self._queue
             with VerticalScroll(self._evidence, id="evidence") as box:
                 box.border_title = "The trial"
         yield KeyBar()
 
     def on_mount(self) -> None:
-        if self._controls.experiment is None:
+        if self._runner.experiment is None:
             self.query_one("#evidence").border_subtitle = "imported: verdicts cannot be stored"
 
-    def _cell(self) -> Cell | None:
+    def _cell(self) -> TrialAt | None:
         return marked.cell if isinstance(marked := self._queue.marked, OpenTrial) else None
 
     def on_text_pane_marked(self) -> None:
         if cell := self._cell():
             try:
-                self._evidence.update(_evidence(self._controls.source.trace(*cell)))
+                self._evidence.update(_evidence(self._runner.source.trace(*cell)))
             except FlipwatchError as error:
                 self._evidence.update(Content.styled(printable(str(error)), "$fail"))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "judge" or self._controls.experiment is not None
+        return action != "judge" or self._runner.experiment is not None
 
     def action_judge(self, name: str) -> None:
-        if self.findings and (cell := self._cell()):
+        if self.latest and (cell := self._cell()):
             outcome = Outcome[name]
-            words = f"{self.findings.snapshot.name(cell)}. The original verdict is kept beside yours."
-            question = Question(f"Verdict: {NAMES[outcome]}", words, {"save": "Save"}, note=True)
-            self.app.push_screen(AskScreen(question), partial(self._save, cell, outcome))
+            words = f"{self.latest.snapshot.name(cell)}. The original verdict is kept beside yours."
+            dialog = Dialog(f"Verdict: {NAMES[outcome]}", words, {"save": "Save"}, note=True)
+            self.app.push_screen(DialogScreen(dialog), partial(self._save, cell, outcome))
 
-    def _save(self, cell: Cell, outcome: Outcome, answer: Answer | None) -> None:
+    def _save(self, cell: TrialAt, outcome: Outcome, answer: DialogChoice | None) -> None:
         if answer:
             self._queue.hold_place()
-            self._controls.review(
+            self._runner.review(
                 Review(cell.arm, cell.case, cell.run, outcome, answer.note, environ.get("USER", ""), time())
             )
 

@@ -8,8 +8,9 @@ from rich.cells import cell_len
 from textual.content import Content
 
 from flipwatch.core.wording import Scale
+from flipwatch.tui.glyphs import Styled
 from flipwatch.tui.widgets.names import short
-from flipwatch.tui.widgets.plots import EMPTY, Axis, Mark, joined
+from flipwatch.tui.widgets.plots import EMPTY, Axis, joined
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
@@ -47,7 +48,7 @@ def _foot(band: Band, width: int) -> Content:
     return Content.assemble((" └", "$pending"), name, (trials.rjust(width - name.cell_length, "─"), "$muted"))
 
 
-def _columns(band: Band, axis: Axis, width: int) -> Iterator[list[Mark]]:
+def _columns(band: Band, axis: Axis, width: int) -> Iterator[list[Styled]]:
     """Each from the bottom up, with straight lines between the points that were worked out."""
     trials, *figures = zip(*band.points, strict=True)
     at = np.linspace(trials[0], trials[-1], width)
@@ -65,7 +66,7 @@ def _columns(band: Band, axis: Axis, width: int) -> Iterator[list[Mark]]:
         yield column
 
 
-def _shade(low: float, high: float) -> Mark:
+def _shade(low: float, high: float) -> Styled:
     """The band's part of one cell, whose bottom is 0 and whose top is 1."""
     if high <= 0 or low >= 1:
         return EMPTY

@@ -6,11 +6,11 @@ from typing import ClassVar
 from flipwatch.core.model.comparison import Comparison, Secondary
 from flipwatch.core.model.summary import Family
 from flipwatch.core.wording import NO_FIGURE, Scale, counted, listed, one_line, p_value, sample, secondary_row
-from flipwatch.tui.snapshot import MOST_LISTED, Findings
+from flipwatch.tui.snapshot import MOST_LISTED, SummarySnapshot
 from flipwatch.tui.widgets import estimates
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.pane import OpenArms
-from flipwatch.tui.widgets.text_pane import BLANK, Line, Text, TextPane, heading, line, paragraph, table
+from flipwatch.tui.widgets.text_pane import BLANK, PaneLine, Text, TextPane, heading, line, paragraph, table
 
 
 class ComparisonPane(TextPane):
@@ -28,26 +28,26 @@ class ComparisonPane(TextPane):
     def __init__(self) -> None:
         super().__init__("comparison")
 
-    def draw(self, findings: Findings, width: int, height: int) -> Iterator[Line]:
-        comparisons = findings.summary.comparisons
+    def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
+        comparisons = latest.summary.comparisons
         self.set_labels(self.TITLE if comparisons else "Families")
         for at, comparison in enumerate(comparisons):
             yield from [BLANK] * bool(at)
             yield from _difference(comparison, width)
-        if any(arm.families for arm in findings.summary.arms):
-            yield from (*[BLANK] * bool(comparisons), *_families(findings, width))
+        if any(arm.families for arm in latest.summary.arms):
+            yield from (*[BLANK] * bool(comparisons), *_families(latest, width))
         for comparison in comparisons:
             against = f"{one_line(comparison.candidate)} against {one_line(comparison.baseline)}"
             for title, lines in (
                 ("Pairs", _pairs(comparison)),
                 ("Other measures", _secondary(comparison)),
-                ("Cases that moved, worst first", _moves(findings, comparison)),
+                ("Cases that moved, worst first", _moves(latest, comparison)),
             ):
                 if lines:
                     yield from (BLANK, heading(title, against * (len(comparisons) > 1)), *lines)
 
 
-def _difference(comparison: Comparison, width: int) -> Iterator[Line]:
+def _difference(comparison: Comparison, width: int) -> Iterator[PaneLine]:
     yield from estimates.difference_lines(comparison, width)
     yield from estimates.difference_bars(comparison, width)
     facts = [
@@ -64,10 +64,10 @@ def _difference(comparison: Comparison, width: int) -> Iterator[Line]:
         )
 
 
-def _families(findings: Findings, width: int) -> Iterator[Line]:
-    snapshot, arms = findings.snapshot, findings.summary.arms
+def _families(latest: SummarySnapshot, width: int) -> Iterator[PaneLine]:
+    snapshot, arms = latest.snapshot, latest.summary.arms
     by_name = [{family.name: family for family in arm.families} for arm in arms]
-    names = snapshot.catalogue.families
+    names = snapshot.index.families
     across = max(1, (width - 16) // 24)
     for start in range(0, len(arms), across):
         rows: list[list[Text]] = [["family", *snapshot.arms[start : start + across]]]
@@ -76,7 +76,7 @@ def _families(findings: Findings, width: int) -> Iterator[Line]:
                 _family(families.get(name), snapshot.scale) for families in by_name[start : start + across]
             ]
             rows.append([one_line(name) or "no family", *cells])
-        yield from map(Line, table(rows, widest=max(24, width // 3)))
+        yield from map(PaneLine, table(rows, widest=max(24, width // 3)))
     if len(names) > MOST_LISTED:
         yield line(
             (
@@ -96,7 +96,7 @@ def _family(family: Family | None, scale: Scale) -> Text:
     return text if family.passed else (f"✗ {text}", "bold $fail")
 
 
-def _pairs(comparison: Comparison) -> list[Line]:
+def _pairs(comparison: Comparison) -> list[PaneLine]:
     if (pairs := comparison.pairs) is None:
         return []
     baseline, candidate = short(comparison.baseline, 16), short(comparison.candidate, 16)
@@ -105,13 +105,13 @@ def _pairs(comparison: Comparison) -> list[Line]:
         [(f"{baseline} passes", "$muted"), f"{pairs.both:,}", (f"{pairs.baseline_only:,} lost", "$fail")],
         [(f"{baseline} fails", "$muted"), (f"{pairs.candidate_only:,} won", "$pass"), f"{pairs.neither:,}"],
     ]
-    return list(map(Line, table(rows)))
+    return list(map(PaneLine, table(rows)))
 
 
-def _secondary(comparison: Comparison) -> list[Line]:
+def _secondary(comparison: Comparison) -> list[PaneLine]:
     names = [short(name, 14) for name in (comparison.baseline, comparison.candidate)]
     rows: list[list[Text]] = [["", *names, "interval of change", ""], *map(_measure, comparison.secondary)]
-    return list(map(Line, table(rows))) if comparison.secondary else []
+    return list(map(PaneLine, table(rows))) if comparison.secondary else []
 
 
 def _measure(measure: Secondary) -> list[Text]:
@@ -122,12 +122,12 @@ def _measure(measure: Secondary) -> list[Text]:
     ]
 
 
-def _moves(findings: Findings, comparison: Comparison) -> list[Line]:
-    snapshot, moves = findings.snapshot, comparison.moves
+def _moves(latest: SummarySnapshot, comparison: Comparison) -> list[PaneLine]:
+    snapshot, moves = latest.snapshot, comparison.moves
     scale = Scale(rates=comparison.metric == "pass")
-    arms = [arm.name for arm in findings.summary.arms]
+    arms = [arm.name for arm in latest.summary.arms]
     pair = (arms.index(comparison.baseline), arms.index(comparison.candidate))
-    half = MOST_LISTED // len(findings.summary.comparisons) // 2 + 1
+    half = MOST_LISTED // len(latest.summary.comparisons) // 2 + 1
     shown = moves if len(moves) <= 2 * half else moves[:half] + moves[-half:]
     rows: list[list[Text]] = [["", "case", *(short(arms[arm], 14) for arm in pair), "change"]]
     for move in shown:
@@ -140,9 +140,9 @@ def _moves(findings: Findings, comparison: Comparison) -> list[Line]:
         rows.append([mark, one_line(move.case), *figures])
     title, *drawn = table(rows)
     lines = [
-        Line(row, OpenArms(snapshot.catalogue.position[move.case], *pair))
+        PaneLine(row, OpenArms(snapshot.index.position[move.case], *pair))
         for row, move in zip(drawn, shown, strict=True)
     ]
     if len(shown) < len(moves):
         lines.insert(half, line((f"   {len(moves) - len(shown):,} more in between", "$muted")))
-    return [Line(title), *lines] if lines else []
+    return [PaneLine(title), *lines] if lines else []

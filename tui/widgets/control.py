@@ -8,10 +8,10 @@ from flipwatch.core.model.records import Outcome
 from flipwatch.core.model.summary import ArmSummary, Percentiles
 from flipwatch.core.wording import duration
 from flipwatch.core.wording.glyphs import GLYPHS
-from flipwatch.tui.snapshot import Findings
+from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.pane import OpenTrial
-from flipwatch.tui.widgets.text_pane import Line, Text, TextPane, line, paragraph, table
+from flipwatch.tui.widgets.text_pane import PaneLine, Text, TextPane, line, paragraph, table
 
 _CAVEAT = "the harness can fail this often; it explains no one live failure"
 _WHOLE_CAVEAT = f"{_CAVEAT}, and cannot see the provider's load"
@@ -35,8 +35,8 @@ class ControlPane(TextPane):
         super().__init__("control")
         self._can_replay = can_replay
 
-    def draw(self, findings: Findings, width: int, height: int) -> Iterator[Line]:
-        arms = findings.summary.arms
+    def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
+        arms = latest.summary.arms
         replayed = any(arm.control for arm in arms)
         caveat = next((words for words in (_WHOLE_CAVEAT, _CAVEAT) if len(words) + 3 < width), "")
         hint = "press c to run it" if self._can_replay else "nothing to replay"
@@ -46,8 +46,8 @@ class ControlPane(TextPane):
             yield from paragraph(_NOT_RUN + f" {_PURPOSE}" * explained, width, "$muted")
             return
         yield from _counts(arms, width)
-        for cell, reason in findings.control_failures:
-            mark, name = (GLYPHS[Outcome.ERROR], "$fault"), findings.snapshot.name(cell)
+        for cell, reason in latest.control_failures:
+            mark, name = (GLYPHS[Outcome.ERROR], "$fault"), latest.snapshot.name(cell)
             yield line(mark, f" replay of {name}  ", (reason, "$muted"), opens=OpenTrial(cell))
         if replayed:
             yield from paragraph(_timings(arms), width, "$muted")
@@ -55,13 +55,13 @@ class ControlPane(TextPane):
             yield from paragraph(wording.CONTROL_CAVEAT, width, "$muted")
 
 
-def _counts(arms: list[ArmSummary], width: int) -> Iterator[Line]:
+def _counts(arms: list[ArmSummary], width: int) -> Iterator[PaneLine]:
     """One line for each arm. The kinds of live error follow where they do not fit beside the counts."""
     beside = table([[""] * 3, *(_row(arm, live_kinds=True) for arm in arms)], width)[1:]
     if beside[0].cell_length <= width:
-        yield from map(Line, beside)
+        yield from map(PaneLine, beside)
         return
-    yield from map(Line, table([[""] * 3, *(_row(arm, live_kinds=False) for arm in arms)], width)[1:])
+    yield from map(PaneLine, table([[""] * 3, *(_row(arm, live_kinds=False) for arm in arms)], width)[1:])
     for arm in arms:
         if arm.errors:
             yield from paragraph(f"{arm.name}, live: {wording.by_kind(arm.error_kinds)}", width, "$muted")

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from flipwatch.core.model.summary import ArmSummary, Percentiles
 from flipwatch.core.wording import NO_FIGURE, by_kind, duration, listed, money, one_line, out_of, percent
-from flipwatch.tui.snapshot import Findings
-from flipwatch.tui.widgets.text_pane import BLANK, Line, Text, TextPane, heading, line, table
+from flipwatch.tui.snapshot import SummarySnapshot
+from flipwatch.tui.widgets.text_pane import BLANK, PaneLine, Text, TextPane, heading, line, table
 
 _COLUMN = 22
 _TOKENS = {
@@ -31,9 +31,9 @@ class CostsPane(TextPane):
     def __init__(self) -> None:
         super().__init__("costs")
 
-    def draw(self, findings: Findings, width: int, height: int) -> Iterator[Line]:
-        summary = findings.summary
-        cap = findings.snapshot.design.spending_cap
+    def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
+        summary = latest.summary
+        cap = latest.snapshot.design.spending_cap
         self.set_labels(
             self.TITLE, f"in all: {money(summary.cost)}" + (f" of a {money(cap)} cap" if cap else "")
         )
@@ -44,12 +44,15 @@ class CostsPane(TextPane):
             return
         across = max(1, width // (_COLUMN + 2) - 1)
         for start in range(0, len(facts), across):
-            rows: list[list[Text]] = [["", *findings.snapshot.arms[start : start + across]]]
+            rows: list[list[Text]] = [["", *latest.snapshot.arms[start : start + across]]]
             rows += (
                 [(name, "$muted"), *(known.get(name, NO_FIGURE) for known in facts[start : start + across])]
                 for name in names
             )
-            yield from (*map(Line, table(rows, widest=(width - _COLUMN) // (len(rows[0]) - 1) - 2)), BLANK)
+            yield from (
+                *map(PaneLine, table(rows, widest=(width - _COLUMN) // (len(rows[0]) - 1) - 2)),
+                BLANK,
+            )
         yield from _workers(summary.arms)
 
 
@@ -89,7 +92,7 @@ def _calls(arm: ArmSummary, arms: list[ArmSummary]) -> dict[str, str]:
     return facts
 
 
-def _workers(arms: list[ArmSummary]) -> Iterator[Line]:
+def _workers(arms: list[ArmSummary]) -> Iterator[PaneLine]:
     rows: list[list[Text]] = [["arm", "worker", "trials", "passed", "errors"]]
     for arm in arms:
         for worker in arm.workers:
@@ -104,4 +107,4 @@ def _workers(arms: list[ArmSummary]) -> Iterator[Line]:
                 ]
             )
     if len(rows) > 1:
-        yield from (heading("Workers"), *map(Line, table(rows)))
+        yield from (heading("Workers"), *map(PaneLine, table(rows)))

@@ -10,10 +10,10 @@ from flipwatch.core.model.records import Interval
 from flipwatch.core.model.rule import Scoring
 from flipwatch.core.wording import SIMILAR_CASES, THIS_SUITE, Scale, one_line, score
 from flipwatch.tui.glyphs import NONCOMPLIANT
-from flipwatch.tui.snapshot import Findings
+from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets.names import fit, short
 from flipwatch.tui.widgets.plots import Axis, bar, ruler, strip
-from flipwatch.tui.widgets.text_pane import Line, line
+from flipwatch.tui.widgets.text_pane import PaneLine, line
 
 FINDINGS = {
     "better": ("▲ better", "bold $pass"),
@@ -32,11 +32,11 @@ SPREAD_WORDS = {
 LABEL_WIDTH = len(SIMILAR_CASES.label) + 2
 
 
-def interval_line(label: str, drawn: Content, figures: str) -> Line:
+def interval_line(label: str, drawn: Content, figures: str) -> PaneLine:
     return line((f" {label}".ljust(LABEL_WIDTH), "$muted"), drawn, " ", figures)
 
 
-def difference_lines(comparison: Comparison, width: int) -> list[Line]:
+def difference_lines(comparison: Comparison, width: int) -> list[PaneLine]:
     """As in "new − old +5 [−2, +12] ? unproven". What does not fit goes on a further line."""
     pair = (comparison.candidate, comparison.baseline)
     names = (" − ".join(short(name, (width - 3) // 2) for name in pair), "bold")
@@ -52,10 +52,10 @@ def difference_lines(comparison: Comparison, width: int) -> list[Line]:
             lines[-1] += part
         else:
             lines.append(part)
-    return list(map(Line, lines))
+    return list(map(PaneLine, lines))
 
 
-def difference_bars(comparison: Comparison, width: int) -> Iterator[Line]:
+def difference_bars(comparison: Comparison, width: int) -> Iterator[PaneLine]:
     scale = Scale(rates=comparison.metric == "pass")
     spans: dict[str, Interval | None] = {
         SIMILAR_CASES.label: comparison.interval,
@@ -78,14 +78,14 @@ def score_title(scoring: Scoring) -> str:
     return f"Score: {one_line(scoring.primary)}, {scoring.direction} is better"
 
 
-def score_callouts(findings: Findings, width: int) -> Iterator[Line]:
+def score_callouts(latest: SummarySnapshot, width: int) -> Iterator[PaneLine]:
     """The two things about scores that a glance should not miss."""
-    summary = findings.summary
+    summary = latest.summary
     if (scores := summary.scores) is None:
         return
     apart, sd = scores.range_of_means, scores.median_sd
     if apart is not None and sd is not None and apart < 2 * sd:  # the bands of one sd either side meet
-        runs = "runs" if len(findings.snapshot.catalogue.cases) == 1 else "runs of the suite"
+        runs = "runs" if len(latest.snapshot.index.cases) == 1 else "runs of the suite"
         figures = f"means span {score(apart)}; {runs} vary by {score(sd)} (sd)"
         yield from _callout(("≈ The arms overlap: ", "bold $primary"), figures, width)
     if top := scores.noncompliant_on_top:
@@ -97,13 +97,13 @@ def score_callouts(findings: Findings, width: int) -> Iterator[Line]:
         yield from _callout(lead, f"{score(of_all)}; best compliant {score(best)}", width)
 
 
-def _callout(lead: tuple[str, str], text: str, width: int) -> Iterator[Line]:
-    return (Line(part) for part in Content.assemble(lead, text).wrap(width))
+def _callout(lead: tuple[str, str], text: str, width: int) -> Iterator[PaneLine]:
+    return (PaneLine(part) for part in Content.assemble(lead, text).wrap(width))
 
 
-def strip_plots(findings: Findings, width: int) -> Iterator[Line]:
+def strip_plots(latest: SummarySnapshot, width: int) -> Iterator[PaneLine]:
     """Every arm's runs on one axis."""
-    snapshot, arms = findings.snapshot, findings.summary.arms
+    snapshot, arms = latest.snapshot, latest.summary.arms
     if (scores := snapshot.scores) is None:
         yield line(("No scores yet.", "$muted"))
         return

@@ -6,13 +6,14 @@ from typing import ClassVar
 import numpy as np
 
 from flipwatch.core import wording
+from flipwatch.core.explain.runs import TrialAt
 from flipwatch.core.model.summary import ArmSummary
 from flipwatch.core.wording import NO_FIGURE, READABLE_RUNS, Scale, counted, one_line, out_of, percent
 from flipwatch.tui.glyphs import FLIPPING
-from flipwatch.tui.snapshot import MOST_LISTED, Cell, Findings
+from flipwatch.tui.snapshot import MOST_LISTED, SummarySnapshot
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.pane import OpenCase
-from flipwatch.tui.widgets.text_pane import BLANK, Line, Text, TextPane, heading, line, paragraph, table
+from flipwatch.tui.widgets.text_pane import BLANK, PaneLine, Text, TextPane, heading, line, paragraph, table
 
 
 class FlipsPane(TextPane):
@@ -29,27 +30,27 @@ class FlipsPane(TextPane):
     def __init__(self) -> None:
         super().__init__("flips")
 
-    def draw(self, findings: Findings, width: int, height: int) -> Iterator[Line]:
-        arms = findings.summary.arms
+    def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
+        arms = latest.summary.arms
         if not any(arm.flip_cases for arm in arms):
-            scored = findings.snapshot.scores and not findings.snapshot.tally.graded.any()
+            scored = latest.snapshot.scores and not latest.snapshot.tally.graded.any()
             yield from paragraph(
                 "No verdicts to flip." if scored else "No case has two graded runs.", width, "$muted"
             )
             return
         early = max(arm.runs for arm in arms) < READABLE_RUNS
         self.set_labels(self.TITLE, f"too early to read under {READABLE_RUNS} runs" if early else "")
-        yield from _rates(arms, _usual_k(findings), width)
-        yield from _cases(findings, width)
+        yield from _rates(arms, _usual_k(latest), width)
+        yield from _cases(latest, width)
         yield from _judge(arms, width)
-        yield from _reliability(findings, width)
+        yield from _reliability(latest, width)
 
 
-def _usual_k(findings: Findings) -> int:
+def _usual_k(latest: SummarySnapshot) -> int:
     """The most runs that nine cases in ten have reached, so that pass^k does not rest on a few."""
-    graded = findings.snapshot.tally.graded
+    graded = latest.snapshot.tally.graded
     usual = np.quantile(graded[graded > 0], 0.1, method="lower")
-    ks = (int(k) for arm in findings.summary.arms for k in arm.pass_all)
+    ks = (int(k) for arm in latest.summary.arms for k in arm.pass_all)
     return max((k for k in ks if k <= usual), default=1)
 
 
@@ -57,7 +58,7 @@ def _share(count: int, total: int) -> str:
     return f"{out_of(count, total)} ({percent(count / total)})" if total else NO_FIGURE
 
 
-def _rates(arms: list[ArmSummary], k: int, width: int) -> Iterator[Line]:
+def _rates(arms: list[ArmSummary], k: int, width: int) -> Iterator[PaneLine]:
     """Short of room, the headings shorten from the right, and then the last columns go."""
     columns = {("cases that flip", "flip"): [_share(arm.flipping, arm.flip_cases) for arm in arms]}
     if any(arm.judge for arm in arms):
@@ -75,10 +76,10 @@ def _rates(arms: list[ArmSummary], k: int, width: int) -> Iterator[Line]:
         rows = [[*name, *row] for name, row in zip(names, figures, strict=True)]
         if (drawn := table([[*corner, *headings], *rows]))[0].cell_length <= width:
             break
-    return map(Line, drawn)
+    return map(PaneLine, drawn)
 
 
-def _judge(arms: list[ArmSummary], width: int) -> Iterator[Line]:
+def _judge(arms: list[ArmSummary], width: int) -> Iterator[PaneLine]:
     for arm in arms:
         if arm.judge and arm.judge.traces:
             yield BLANK
@@ -89,12 +90,12 @@ def _judge(arms: list[ArmSummary], width: int) -> Iterator[Line]:
                 yield from paragraph(words, width, "$muted", "  ")
 
 
-def _cases(findings: Findings, width: int) -> Iterator[Line]:
-    snapshot, arms = findings.snapshot, list(enumerate(findings.summary.arms))
+def _cases(latest: SummarySnapshot, width: int) -> Iterator[PaneLine]:
+    snapshot, arms = latest.snapshot, list(enumerate(latest.summary.arms))
 
-    def entry(mark: Text, arm: int, case: str, words: str) -> Line:
+    def entry(mark: Text, arm: int, case: str, words: str) -> PaneLine:
         name = short(f"{snapshot.arms[arm]} " * (len(arms) > 1) + case, width - len(words) - 4)
-        cell = Cell(arm, snapshot.catalogue.position[case], 1)
+        cell = TrialAt(arm, snapshot.index.position[case], 1)
         return line(mark, f" {name}: ", (words, "$muted"), opens=OpenCase(cell))
 
     flippers = [(at, case) for at, arm in arms for case in arm.worst_flippers]
@@ -107,8 +108,8 @@ def _cases(findings: Findings, width: int) -> Iterator[Line]:
             yield entry(("✗", "$fail"), at, name, "always fails")
 
 
-def _reliability(findings: Findings, width: int) -> Iterator[Line]:
-    for arm, graded in zip(findings.summary.arms, findings.snapshot.tally.graded, strict=True):
+def _reliability(latest: SummarySnapshot, width: int) -> Iterator[PaneLine]:
+    for arm, graded in zip(latest.summary.arms, latest.snapshot.tally.graded, strict=True):
         if ks := list(arm.pass_all)[: max(1, (width - 13) // 7)]:
             yield BLANK
             yield heading(one_line(arm.name))
@@ -119,4 +120,4 @@ def _reliability(findings: Findings, width: int) -> Iterator[Line]:
             for label, by_k in (("any passes", arm.pass_any), ("all pass", arm.pass_all)):
                 rows.append([label, *(percent(by_k.get(k)) for k in ks)])
             rows.append(["of cases", *(f"{np.count_nonzero(graded >= int(k)):,}" for k in ks)])
-            yield from map(Line, table(rows))
+            yield from map(PaneLine, table(rows))

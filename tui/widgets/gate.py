@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from flipwatch.core import wording
+from flipwatch.core.explain.runs import TrialAt
 from flipwatch.core.model.comparison import Reason
 from flipwatch.core.wording import listed, one_line
-from flipwatch.tui.snapshot import Cell, Findings
+from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets.pane import OpenCase
 from flipwatch.tui.widgets.status import DECISIONS
-from flipwatch.tui.widgets.text_pane import BLANK, Line, TextPane, heading, line, paragraph
+from flipwatch.tui.widgets.text_pane import BLANK, PaneLine, TextPane, heading, line, paragraph
 
 _CASES_FOR_A_REASON = 12
 
@@ -30,14 +31,14 @@ class GatePane(TextPane):
     def __init__(self) -> None:
         super().__init__("gate")
 
-    def draw(self, findings: Findings, width: int, height: int) -> Iterator[Line]:
-        summary, design = findings.summary, findings.snapshot.design
+    def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
+        summary, design = latest.summary, latest.snapshot.design
         yield line(DECISIONS[summary.decision], " ", (one_line(summary.name), "bold"))
         for text in [comparison.sentence for comparison in summary.comparisons]:
             yield from paragraph(text, width)
         for at in [*range(1, len(summary.arms)), 0][: len(summary.arms)]:
             yield BLANK
-            yield from _arm(findings, at, width)
+            yield from _arm(latest, at, width)
         yield BLANK
         assumed = design.imported
         when = "" if summary.rule_applied_later else "the default" if assumed else "fixed in advance"
@@ -55,8 +56,8 @@ class GatePane(TextPane):
                 yield from paragraph(note, width, lead=("» ", "bold $fault"))
 
 
-def _arm(findings: Findings, at: int, width: int) -> Iterator[Line]:
-    arms, snapshot = findings.summary.arms, findings.snapshot
+def _arm(latest: SummarySnapshot, at: int, width: int) -> Iterator[PaneLine]:
+    arms, snapshot = latest.summary.arms, latest.snapshot
     role = "" if len(arms) == 1 else "  candidate" if at else "  baseline: its gate does not decide"
     words, style = DECISIONS[arms[at].gate.decision]
     yield line(
@@ -66,18 +67,18 @@ def _arm(findings: Findings, at: int, width: int) -> Iterator[Line]:
     )
     yield from paragraph(wording.headline(arms[at], snapshot.design.scoring), width, "$muted", "  ")
     for reason in arms[at].gate.reasons:
-        yield from _reason(findings, at, reason, width)
+        yield from _reason(latest, at, reason, width)
 
 
-def _reason(findings: Findings, arm: int, reason: Reason, width: int) -> Iterator[Line]:
-    catalogue = findings.snapshot.catalogue
+def _reason(latest: SummarySnapshot, arm: int, reason: Reason, width: int) -> Iterator[PaneLine]:
+    index = latest.snapshot.index
     yield from paragraph(
         reason.message, width, lead=("  ✗ ", "$fail") if reason.decision == "blocked" else ("  ? ", "$fault")
     )
     for name in reason.cases[:_CASES_FOR_A_REASON]:
-        case = catalogue.position[name]
-        owner = f"  owner: {one_line(catalogue.cases[case].owner)}" if catalogue.cases[case].owner else ""
-        worst = Cell(arm, case, 1 + int(findings.snapshot.grid[arm, case].argmax()))
+        case = index.position[name]
+        owner = f"  owner: {one_line(index.cases[case].owner)}" if index.cases[case].owner else ""
+        worst = TrialAt(arm, case, 1 + int(latest.snapshot.grid[arm, case].argmax()))
         yield line(("    › ", "$primary"), one_line(name), (owner, "$muted"), opens=OpenCase(worst))
     if (more := len(reason.cases) - _CASES_FOR_A_REASON) > 0:
         owners = f"; owners: {listed(reason.owners)}" if reason.owners else ""

@@ -10,13 +10,13 @@ from flipwatch.core import wording
 from flipwatch.core.model.summary import ArmSummary
 from flipwatch.core.wording import SIMILAR_CASES, THIS_CASE, THIS_SUITE, counted, percent
 from flipwatch.core.wording.sentences import IntervalWords
-from flipwatch.tui.snapshot import Findings
+from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets import estimates
 from flipwatch.tui.widgets.band_chart import Band, band_chart
 from flipwatch.tui.widgets.estimates import LABEL_WIDTH, interval_line
 from flipwatch.tui.widgets.names import fit, short
 from flipwatch.tui.widgets.plots import Axis, bar, meter, ruler
-from flipwatch.tui.widgets.text_pane import BLANK, Line, TextPane, line, paragraph
+from flipwatch.tui.widgets.text_pane import BLANK, PaneLine, TextPane, line, paragraph
 
 _LOWEST_CHART, _TALLEST_CHART = 4, 13  # lines, with its foot
 _NARROWEST_CHART = 22
@@ -40,8 +40,8 @@ class IntervalsPane(TextPane):
     def __init__(self) -> None:
         super().__init__("intervals")
 
-    def draw(self, findings: Findings, width: int, height: int) -> Iterator[Line]:
-        summary, scoring = findings.summary, findings.snapshot.design.scoring
+    def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
+        summary, scoring = latest.summary, latest.snapshot.design.scoring
         cases, runs = (
             max((getattr(arm, name) for arm in summary.arms), default=0) for name in ("graded_cases", "runs")
         )
@@ -51,62 +51,62 @@ class IntervalsPane(TextPane):
         if not cases:
             yield from paragraph("No graded trial yet, so nothing is known.", width, "$muted")
             return
-        top = list(_figures(findings, width, height, roomy=height >= _ROOMY))
+        top = list(_figures(latest, width, height, roomy=height >= _ROOMY))
         if height >= _ROOMY and height - len(top) <= _LOWEST_CHART:
-            tight = list(_figures(findings, width, height, roomy=False))
+            tight = list(_figures(latest, width, height, roomy=False))
             top = tight if height - len(tight) >= _LOWEST_CHART else top
         yield from top
-        yield from _below(findings, width, height - len(top))
+        yield from _below(latest, width, height - len(top))
 
 
-def _figures(findings: Findings, width: int, height: int, roomy: bool) -> Iterator[Line]:
-    summary, gap = findings.summary, [BLANK] * roomy
-    if findings.snapshot.design.scoring:
-        callouts = list(estimates.score_callouts(findings, width))
-        yield from (*callouts, *gap * bool(callouts), *estimates.strip_plots(findings, width), BLANK)
+def _figures(latest: SummarySnapshot, width: int, height: int, roomy: bool) -> Iterator[PaneLine]:
+    summary, gap = latest.summary, [BLANK] * roomy
+    if latest.snapshot.design.scoring:
+        callouts = list(estimates.score_callouts(latest, width))
+        yield from (*callouts, *gap * bool(callouts), *estimates.strip_plots(latest, width), BLANK)
     crowded = 3 * len(summary.arms) > height
-    if _one_scored_case(findings):
+    if _one_scored_case(latest):
         caption = "Closer up: where each arm's true mean likely lies (95%), on this one case"
-        yield from _brief_bars(findings, width, caption)
+        yield from _brief_bars(latest, width, caption)
     elif crowded:
-        yield from _brief_bars(findings, width, f"On {SIMILAR_CASES.label} (95% interval)")
+        yield from _brief_bars(latest, width, f"On {SIMILAR_CASES.label} (95% interval)")
     else:
-        yield from _bars(findings, width, roomy)
+        yield from _bars(latest, width, roomy)
     yield from gap * bool(summary.comparisons)
     for comparison in summary.comparisons:
         yield from estimates.difference_lines(comparison, width)
     if any(arm.graded_cases > 1 for arm in summary.arms):
-        yield from (*gap, *_layers(findings, width, roomy))
-    if crowded and not _one_scored_case(findings):
-        yield from (BLANK, *_bars(findings, width, roomy))
+        yield from (*gap, *_layers(latest, width, roomy))
+    if crowded and not _one_scored_case(latest):
+        yield from (BLANK, *_bars(latest, width, roomy))
 
 
-def _one_scored_case(findings: Findings) -> bool:
-    return len(findings.snapshot.catalogue.cases) == 1 and not findings.snapshot.scale.rates
+def _one_scored_case(latest: SummarySnapshot) -> bool:
+    return len(latest.snapshot.index.cases) == 1 and not latest.snapshot.scale.rates
 
 
-def _below(findings: Findings, width: int, height: int) -> Iterator[Line]:
+def _below(latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
     """The chart and its key. A chart with no room goes out of sight whole, rather than being cut across."""
-    meanings = list(_meanings(findings.summary.arms, width))
+    meanings = list(_meanings(latest.summary.arms, width))
     if height < _LOWEST_CHART:
         gap, room = max(1, height), _TALLEST_CHART // 2
     else:
         gap = int(height > _LOWEST_CHART + 1)
         room = height - gap - len(meanings) * (height - gap - len(meanings) > _LOWEST_CHART + 1)
     yield from [BLANK] * gap
-    yield from _chart(findings, width, min(room, _TALLEST_CHART))
+    yield from _chart(latest, width, min(room, _TALLEST_CHART))
     yield from meanings
 
 
-def _bars(findings: Findings, width: int, roomy: bool) -> Iterator[Line]:
-    arms, scale = findings.summary.arms, findings.snapshot.scale
+def _bars(latest: SummarySnapshot, width: int, roomy: bool) -> Iterator[PaneLine]:
+    arms, scale = latest.summary.arms, latest.snapshot.scale
     spans = [ends for arm in arms for ends in (arm.interval, arm.suite_interval) if ends]
     figures = max((len(scale.span(ends)) for ends in spans), default=0)
     axis = Axis.around(
         (end for ends in spans for end in ends), width - LABEL_WIDTH - figures - 1, scale.rates
     )
     for arm in arms:
-        yield _arm_line(arm, findings, width)
+        yield _arm_line(arm, latest, width)
         similar = SIMILAR_CASES.label if arm.graded_cases > 1 else THIS_CASE.label
         for label, ends, style in (
             (similar, arm.interval, "$accent"),
@@ -118,9 +118,9 @@ def _bars(findings: Findings, width: int, roomy: bool) -> Iterator[Line]:
         yield line(" " * LABEL_WIDTH, ruler(axis, scale.value(axis.low), scale.value(axis.high)))
 
 
-def _brief_bars(findings: Findings, width: int, caption: str) -> Iterator[Line]:
+def _brief_bars(latest: SummarySnapshot, width: int, caption: str) -> Iterator[PaneLine]:
     """One line for each arm."""
-    arms, scale, names = findings.summary.arms, findings.snapshot.scale, findings.snapshot.arms
+    arms, scale, names = latest.summary.arms, latest.snapshot.scale, latest.snapshot.arms
     label = min(max(map(cell_len, names)), width // 3)
     figures = [  # a strip plot above has the mean of scores
         scale.estimate(arm.mean, arm.interval) if scale.rates else scale.span(arm.interval) for arm in arms
@@ -132,8 +132,8 @@ def _brief_bars(findings: Findings, width: int, caption: str) -> Iterator[Line]:
         yield line(fit(name, label), " ", bar(axis, arm.mean, arm.interval, "$accent"), " ", figure)
 
 
-def _arm_line(arm: ArmSummary, findings: Findings, width: int) -> Line:
-    scale = findings.snapshot.scale
+def _arm_line(arm: ArmSummary, latest: SummarySnapshot, width: int) -> PaneLine:
+    scale = latest.snapshot.scale
     facts = [f"{arm.passed:,}/{arm.completed:,} pass"] if scale.rates else [counted(arm.compliant, "score")]
     facts += [counted(arm.errors, "error")] * bool(arm.errors) + [f"{arm.unclear:,} unclear"] * bool(
         arm.unclear
@@ -147,17 +147,19 @@ def _arm_line(arm: ArmSummary, findings: Findings, width: int) -> Line:
     return line((title, "bold"), ("  " + " · ".join(facts), "$muted"))
 
 
-def _layers(findings: Findings, width: int, roomy: bool) -> Iterator[Line]:
-    arms = findings.summary.arms
-    label = min(max(map(len, findings.snapshot.arms)), width // 4) * (len(arms) > 1)
+def _layers(latest: SummarySnapshot, width: int, roomy: bool) -> Iterator[PaneLine]:
+    arms = latest.summary.arms
+    label = min(max(map(len, latest.snapshot.arms)), width // 4) * (len(arms) > 1)
     splits = []
-    for name, arm in zip(findings.snapshot.arms, arms, strict=True):
+    for name, arm in zip(latest.snapshot.arms, arms, strict=True):
         if arm.layers and (total := arm.layers.run + arm.layers.case):
             share = arm.layers.run / total
             rest = "case differences" if width - label >= 36 else "cases"
             words = Content.styled(f"{percent(share)} run noise, {percent(1 - share)} {rest}", "$muted")
             drawn = meter(share, min(20, max(0, width - label - 40)), "$fault")
-            splits.append(Line(Content(" ").join(filter(None, (Content(fit(name, label)), drawn, words)))))
+            splits.append(
+                PaneLine(Content(" ").join(filter(None, (Content(fit(name, label)), drawn, words))))
+            )
     advice: dict[str, list[str]] = {}
     for arm in arms:
         advice.setdefault(wording.advice(arm.layers), []).append(arm.name)
@@ -169,8 +171,8 @@ def _layers(findings: Findings, width: int, roomy: bool) -> Iterator[Line]:
     yield from splits * (not roomy)
 
 
-def _chart(findings: Findings, width: int, height: int) -> Iterator[Line]:
-    arms = findings.summary.arms
+def _chart(latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
+    arms = latest.summary.arms
     words = _charted(arms)
     bands = []
     for arm in arms:
@@ -180,7 +182,7 @@ def _chart(findings: Findings, width: int, height: int) -> Iterator[Line]:
     across = max(1, min(len(bands), (width - 6) // _NARROWEST_CHART))
     for start in range(0, len(bands), across):
         yield from map(
-            Line, band_chart(bands[start : start + across], findings.snapshot.scale, width, height - 1)
+            PaneLine, band_chart(bands[start : start + across], latest.snapshot.scale, width, height - 1)
         )
 
 
@@ -194,7 +196,7 @@ def _charted(arms: list[ArmSummary]) -> IntervalWords:
     return THIS_SUITE if words is SIMILAR_CASES and any(arm.suite_interval for arm in arms) else words
 
 
-def _meanings(arms: list[ArmSummary], width: int) -> Iterator[Line]:
+def _meanings(arms: list[ArmSummary], width: int) -> Iterator[PaneLine]:
     charted = _charted(arms)
     for words in dict.fromkeys(
         [charted, _by_case(arms), *[THIS_SUITE] * any(arm.suite_interval for arm in arms)]

@@ -8,19 +8,19 @@ from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 
-from flipwatch.tui.snapshot import Cell
+from flipwatch.core.explain.runs import TrialAt
 
 
 @dataclass
 class OpenTrial(Message):
-    cell: Cell
+    cell: TrialAt
 
 
 @dataclass
 class OpenCase(Message):
     """A flipping case opens as a pass beside a fail; any other as this trial."""
 
-    cell: Cell
+    cell: TrialAt
 
 
 @dataclass
@@ -32,7 +32,7 @@ class OpenArms(Message):
     candidate: int
 
 
-Opening = OpenTrial | OpenCase | OpenArms
+OpenRequest = OpenTrial | OpenCase | OpenArms
 
 
 class HelpTopic(ScrollView):

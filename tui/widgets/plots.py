@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from textual.content import Content
 
 from flipwatch.core.model.records import Interval
-from flipwatch.tui.glyphs import NONCOMPLIANT
+from flipwatch.tui.glyphs import NONCOMPLIANT, Styled
 
-Mark = tuple[str, str]
 EMPTY = (" ", "")
 _DOTS = "•●"  # few runs to many
 
@@ -38,7 +37,7 @@ class Axis(NamedTuple):
         return round(self.share(value) * (self.size - 1))
 
 
-def joined(marks: Iterable[Mark]) -> Content:
+def joined(marks: Iterable[Styled]) -> Content:
     runs = groupby(marks, key=lambda mark: mark[1])
     return Content.assemble(*(("".join(glyph for glyph, _ in alike), style) for style, alike in runs))
 

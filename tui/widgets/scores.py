@@ -15,10 +15,10 @@ from flipwatch.core.wording import (
     score,
     tenths,
 )
-from flipwatch.tui.snapshot import MOST_LISTED, Findings
+from flipwatch.tui.snapshot import MOST_LISTED, SummarySnapshot
 from flipwatch.tui.widgets import estimates
 from flipwatch.tui.widgets.plots import Axis, meter
-from flipwatch.tui.widgets.text_pane import BLANK, Line, Text, TextPane, heading, paragraph, table
+from flipwatch.tui.widgets.text_pane import BLANK, PaneLine, Text, TextPane, heading, paragraph, table
 
 
 class ScoresPane(TextPane):
@@ -36,19 +36,19 @@ class ScoresPane(TextPane):
     def __init__(self) -> None:
         super().__init__("scores")
 
-    def draw(self, findings: Findings, width: int, height: int) -> Iterator[Line]:
-        if (scores := findings.summary.scores) is None:
+    def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
+        if (scores := latest.summary.scores) is None:
             return
         self.set_labels(estimates.score_title(scores.scoring))
-        yield from estimates.score_callouts(findings, width)
-        yield from estimates.strip_plots(findings, width)
+        yield from estimates.score_callouts(latest, width)
+        yield from estimates.strip_plots(latest, width)
         yield BLANK
-        yield from _counts(findings, width)
+        yield from _counts(latest, width)
         if scores.gaps:
             yield from (
                 BLANK,
                 heading("Can these arms be ranked?"),
-                *_gaps(scores, findings.summary.arms, width),
+                *_gaps(scores, latest.summary.arms, width),
             )
         for gain in scores.gains:
             yield from (BLANK, *_gain(gain, width))
@@ -61,16 +61,16 @@ class ScoresPane(TextPane):
             )
 
 
-def _counts(findings: Findings, width: int) -> Iterator[Line]:
+def _counts(latest: SummarySnapshot, width: int) -> Iterator[PaneLine]:
     rows: list[list[Text]] = [["", "planned", "started", "completed", "compliant", "best"]]
-    for name, arm in zip(findings.snapshot.arms, findings.summary.arms, strict=True):
+    for name, arm in zip(latest.snapshot.arms, latest.summary.arms, strict=True):
         planned = NO_FIGURE if arm.planned is None else f"{arm.planned:,}"
         compliant = (f"{arm.compliant:,}", "$fault" if arm.noncompliant else "")
         rows.append([name, planned, f"{arm.started:,}", f"{arm.completed:,}", compliant, score(arm.best)])
-    return map(Line, table(rows, widest=max(10, width - 48)))
+    return map(PaneLine, table(rows, widest=max(10, width - 48)))
 
 
-def _gaps(scores: ScoreSummary, arms: list[ArmSummary], width: int) -> Iterator[Line]:
+def _gaps(scores: ScoreSummary, arms: list[ArmSummary], width: int) -> Iterator[PaneLine]:
     gaps = scores.gaps[:MOST_LISTED]
     ks = [k for k in gaps[0].wrong_ranking if width >= 120 or k == "3"]
     rows: list[list[Text]] = [
@@ -80,10 +80,10 @@ def _gaps(scores: ScoreSummary, arms: list[ArmSummary], width: int) -> Iterator[
         sds = NO_FIGURE if gap.sds is None else f"{gap.sds:.2f}"
         chances = [chance(gap.wrong_ranking.get(k)) for k in ks]
         rows.append([one_line(contest(arms, gap)), score(gap.gap), sds, *chances, tenths(gap.runs_needed)])
-    return map(Line, table(rows, widest=max(12, width - 29 - 12 * len(ks))))
+    return map(PaneLine, table(rows, widest=max(12, width - 29 - 12 * len(ks))))
 
 
-def _gain(gain: Gain, width: int) -> Iterator[Line]:
+def _gain(gain: Gain, width: int) -> Iterator[PaneLine]:
     yield heading(one_line(f"Gain from {gain.factor}: {gain.before} → {gain.after}"))
     levels = ", ".join(f"{level} {score(value, signed=True)}" for level, value in gain.by_level.items())
     words = f"{score(gain.pooled, signed=True)} pooled ({tenths(gain.runs_needed)} runs needed); {levels}."
@@ -92,7 +92,7 @@ def _gain(gain: Gain, width: int) -> Iterator[Line]:
     yield from paragraph(words, width)
 
 
-def _best_of(scores: ScoreSummary) -> Iterator[Line]:
+def _best_of(scores: ScoreSummary) -> Iterator[PaneLine]:
     axis = Axis.around((best.median for best in scores.best_of), 1)
     rows: list[list[Text]] = [["k", "median", "", "mean", "none compliant", "cost"]]
     for best in scores.best_of:
@@ -108,4 +108,4 @@ def _best_of(scores: ScoreSummary) -> Iterator[Line]:
             ]
         )
     priced = any(best.cost is not None for best in scores.best_of)
-    return map(Line, table(rows if priced else [row[:-1] for row in rows]))
+    return map(PaneLine, table(rows if priced else [row[:-1] for row in rows]))

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from flipwatch.core.wording import counted
-from flipwatch.tui.snapshot import Findings
+from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets.grid.cells import ALARM
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.pane import OpenTrial
-from flipwatch.tui.widgets.text_pane import Line, TextPane, line
+from flipwatch.tui.widgets.text_pane import PaneLine, TextPane, line
 
 
 class Sev1Pane(TextPane):
@@ -21,8 +21,8 @@ class Sev1Pane(TextPane):
     def __init__(self) -> None:
         super().__init__("sev1")
 
-    def draw(self, findings: Findings, width: int, height: int) -> Iterator[Line]:
-        snapshot, arms = findings.snapshot, findings.summary.arms
+    def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
+        snapshot, arms = latest.snapshot, latest.summary.arms
         count, graded = sum(arm.sev1 for arm in arms), sum(arm.completed for arm in arms)
         by_arm = [f"{name}: {arm.sev1:,}" for name, arm in zip(snapshot.arms, arms, strict=True) if arm.sev1]
         self.set_class(count > 0, "-alarm")
@@ -30,10 +30,10 @@ class Sev1Pane(TextPane):
         if not count:
             yield line((f"None in {counted(graded, 'trial')}." if graded else "No verdict yet.", "$muted"))
         below = 2 * count <= height  # each reason has a line of its own
-        for cell, reason in findings.sev1:
+        for cell, reason in latest.sev1:
             name = (f" {short(snapshot.name(cell), width - 2)}", "bold")
             yield line(("!", ALARM), name, "" if below else f"  {reason}".rstrip(), opens=OpenTrial(cell))
             if below:
                 yield line(f"  {reason}")
-        if more := count - len(findings.sev1):
+        if more := count - len(latest.sev1):
             yield line((f"{more:,} more: filter the grid by sev-1.", "$muted"))

@@ -12,28 +12,28 @@ from textual.message import Message
 from textual.strip import Strip
 
 from flipwatch.core.wording import one_line
-from flipwatch.tui.snapshot import Findings
+from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets.names import fit
-from flipwatch.tui.widgets.pane import Opening, Pane
+from flipwatch.tui.widgets.pane import OpenRequest, Pane
 
 Text = str | Content | tuple[str, str]
 _LONGEST_PARAGRAPH = 2000
 
 
-class Line(NamedTuple):
+class PaneLine(NamedTuple):
     content: Content
-    opens: Opening | None = None
+    opens: OpenRequest | None = None
 
 
-BLANK = Line(Content())
+BLANK = PaneLine(Content())
 
 
-def line(*parts: Text, opens: Opening | None = None) -> Line:
+def line(*parts: Text, opens: OpenRequest | None = None) -> PaneLine:
     """One line, cut at the pane's edge. Its text is never read as markup."""
-    return Line(Content.assemble(*parts), opens)
+    return PaneLine(Content.assemble(*parts), opens)
 
 
-def paragraph(text: str, width: int, style: str = "", lead: Text = "") -> Iterator[Line]:
+def paragraph(text: str, width: int, style: str = "", lead: Text = "") -> Iterator[PaneLine]:
     """Any text, made printable and wrapped. `lead` starts the first line and the rest hang under it."""
     first = Content.assemble(lead)
     wrapped = Content(one_line(text, _LONGEST_PARAGRAPH)).wrap(max(10, width - first.cell_length))
@@ -41,7 +41,7 @@ def paragraph(text: str, width: int, style: str = "", lead: Text = "") -> Iterat
         yield line(" " * first.cell_length if number else first, (part.plain.rstrip(), style))
 
 
-def heading(text: str, note: str = "") -> Line:
+def heading(text: str, note: str = "") -> PaneLine:
     return line((text, "bold $primary"), (f"  {note}" if note else "", "$muted"))
 
 
@@ -72,21 +72,21 @@ class TextPane(Pane):
 
     def __init__(self, id: str) -> None:
         super().__init__(id=id)
-        self.findings: Findings | None = None
+        self.latest: SummarySnapshot | None = None
         self._lines = [line(("Working it out…", "$muted"))]
         self._marked: int | None = None
-        self._followed: Opening | None = None  # the entry that the cursor stays on as lines move
+        self._followed: OpenRequest | None = None  # the entry that the cursor stays on as lines move
         self._holding = False
 
-    def draw(self, findings: Findings, width: int, height: int) -> Iterable[Line]:
+    def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterable[PaneLine]:
         raise NotImplementedError
 
-    def show(self, findings: Findings) -> None:
-        self.findings = findings
+    def show(self, latest: SummarySnapshot) -> None:
+        self.latest = latest
         self._redraw()
 
     @property
-    def marked(self) -> Opening | None:
+    def marked(self) -> OpenRequest | None:
         return None if self._marked is None else self._lines[self._marked].opens
 
     def hold_place(self) -> None:
@@ -104,10 +104,10 @@ class TextPane(Pane):
 
     def _redraw(self) -> None:
         width, height = self.scrollable_content_region.size
-        if self.findings is None or not width:
+        if self.latest is None or not width:
             return
         before, place = self._lines, self._marked or 0
-        self._lines = list(self.draw(self.findings, width, height))
+        self._lines = list(self.draw(self.latest, width, height))
         entries = [at for at, entry in enumerate(self._lines) if entry.opens]
         nearest = sorted(entries, key=lambda at: abs(at - place))
         same = (at for at in nearest if self._lines[at].opens == self._followed and not self._holding)

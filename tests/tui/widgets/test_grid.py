@@ -59,7 +59,7 @@ async def test_finding_by_text_and_finding_nothing():
         await pilot.press("slash", *"[/x", "enter", "down", "right", "enter", "space")
         assert "None of 24 cases" in text(pilot.app, "#grid")
         await pilot.press("slash", "escape")
-        assert pilot.app.main.grid.order.text == ""
+        assert pilot.app.main.grid.options.text == ""
 
 
 async def test_names_sort_by_their_numbers():

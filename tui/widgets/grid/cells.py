@@ -8,15 +8,14 @@ from rich.cells import cell_len
 from flipwatch.core.model.records import Outcome
 from flipwatch.core.wording import score
 from flipwatch.core.wording.glyphs import GLYPHS
-from flipwatch.tui.glyphs import COLOURS, CRITICAL, FLIPPING, NAMES, NONCOMPLIANT, SHADES
+from flipwatch.tui.glyphs import COLOURS, CRITICAL, FLIPPING, NAMES, NONCOMPLIANT, SHADES, Styled
 from flipwatch.tui.snapshot import Snapshot
 
-Part = tuple[str, str]  # text and style
 CURSOR = "bold reverse $foreground on $background"
 _CURSOR_ON_SHADE = "$foreground on $pending"  # reversed, a low bar would read as a high one
 ALARM = "bold reverse $sev1 on $background"
 
-_LOOKS: dict[int, Part] = {outcome: (GLYPHS[outcome], COLOURS[outcome]) for outcome in Outcome}
+_LOOKS: dict[int, Styled] = {outcome: (GLYPHS[outcome], COLOURS[outcome]) for outcome in Outcome}
 _LOOKS[Outcome.SEV1] = (GLYPHS[Outcome.SEV1], ALARM)
 _SHADED = {Outcome.SCORED, Outcome.PASS}  # a fail keeps its glyph
 _LEGEND = [Outcome.PASS, Outcome.SEV3, Outcome.SEV2, Outcome.SEV1, Outcome.UNCLEAR, Outcome.ERROR]
@@ -24,7 +23,7 @@ _LEGEND = [Outcome.PASS, Outcome.SEV3, Outcome.SEV2, Outcome.SEV1, Outcome.UNCLE
 
 def draw_runs(
     snapshot: Snapshot, arm: int, case: int, runs: range, pitch: int, cursor: int = -1
-) -> list[Part]:
+) -> list[Styled]:
     """One arm's runs of one case, `pitch` cells apart. Runs count from 0 here."""
     at = (arm, case, slice(runs.start, runs.stop))
     outcomes = snapshot.grid[at].tolist()
@@ -42,7 +41,7 @@ def draw_runs(
         glyph = looks[cursor - runs.start][0]
         looks[cursor - runs.start] = (glyph, _CURSOR_ON_SHADE if glyph in SHADES else CURSOR)
     gap = " " * (pitch - 1)
-    parts: list[Part] = []
+    parts: list[Styled] = []
     for style, alike in groupby(looks, key=lambda look: look[1]):
         parts += [(gap.join(glyph for glyph, _ in alike), style), (gap, "")][:pitch]
     return parts
@@ -59,9 +58,9 @@ def describe(snapshot: Snapshot, arm: int, case: int, run: int) -> str:
     return ", ".join(words)
 
 
-def legend(snapshot: Snapshot, width: int, most_lines: int) -> list[list[Part]]:
+def legend(snapshot: Snapshot, width: int, most_lines: int) -> list[list[Styled]]:
     """The glyphs on show with their names, the most needed first, in as many lines as they take."""
-    lines: list[list[Part]] = [[]]
+    lines: list[list[Styled]] = [[]]
     used = 0
     for look, name in _legend_entries(snapshot):
         size = cell_len(look[0]) + 1 + cell_len(name)
@@ -73,7 +72,7 @@ def legend(snapshot: Snapshot, width: int, most_lines: int) -> list[list[Part]]:
     return lines[:most_lines]
 
 
-def _legend_entries(snapshot: Snapshot) -> list[tuple[Part, str]]:
+def _legend_entries(snapshot: Snapshot) -> list[tuple[Styled, str]]:
     present = snapshot.present
     entries = []
     if scores := snapshot.scores:
@@ -86,9 +85,9 @@ def _legend_entries(snapshot: Snapshot) -> list[tuple[Part, str]]:
     if snapshot.noncompliant.any():
         entries.append(((NONCOMPLIANT, "bold $fault"), "non-compliant"))
     entries += [(_LOOKS[outcome], NAMES[outcome]) for outcome in _LEGEND if outcome in present]
-    if len(snapshot.catalogue.cases) > 1 and snapshot.tally.flipping.any():
+    if len(snapshot.index.cases) > 1 and snapshot.tally.flipping.any():
         entries.append(((FLIPPING, "bold $fault"), "flips"))
-    if len(snapshot.catalogue.cases) > 1 and snapshot.catalogue.any_critical:
+    if len(snapshot.index.cases) > 1 and snapshot.index.any_critical:
         entries.append(((CRITICAL, "$fault"), "critical"))
     waiting = (Outcome.RUNNING, Outcome.PENDING, Outcome.SKIPPED)
     return entries + [(_LOOKS[outcome], NAMES[outcome]) for outcome in waiting if outcome in present]

@@ -8,9 +8,9 @@ from rich.cells import cell_len
 
 from flipwatch.core.stats.arrays import mean_of
 from flipwatch.core.wording import NO_FIGURE, one_line, score
-from flipwatch.tui.glyphs import CRITICAL, FLIPPING
+from flipwatch.tui.glyphs import CRITICAL, FLIPPING, Styled
 from flipwatch.tui.snapshot import Snapshot
-from flipwatch.tui.widgets.grid.cells import CURSOR, Part, draw_runs
+from flipwatch.tui.widgets.grid.cells import CURSOR, draw_runs
 from flipwatch.tui.widgets.names import fit, short
 
 _FEWEST_RUNS = 5  # that an arm shows before other arms scroll out of sight
@@ -49,7 +49,7 @@ class _Columns(NamedTuple):
 def _columns(snapshot: Snapshot, width: int) -> _Columns:
     """Short of room, spacing gives way first, then long names, then counts, then runs, then arms."""
     arms, _, runs = snapshot.grid.shape
-    names = snapshot.catalogue.longest_name + 4
+    names = snapshot.index.longest_name + 4
     label = min(names, max(_SHORTEST_LABEL, width // 4))
     figure = (
         max(_SCORE_WIDTH, *map(len, map(score, snapshot.scores.span)))
@@ -85,7 +85,7 @@ class CaseRows:
         self.arms = _window(first_arm, self._columns.arms, arms, cursor.arm)
         self.runs = _window(first_run, self._columns.runs, runs, cursor.run)
 
-    def heading(self) -> list[list[Part]]:
+    def heading(self) -> list[list[Styled]]:
         arms, _, runs = self._snapshot.grid.shape
         names = [(fit(self._snapshot.arms[arm], self._columns.block - 1) + " ", "bold") for arm in self.arms]
         lines = [[(" " * self._columns.label, ""), *names]]
@@ -93,7 +93,7 @@ class CaseRows:
             lines.append([(hidden.rjust(min(self._width, self._columns.label + len(hidden) - 1)), "$muted")])
         return lines
 
-    def draw(self, y: int, cursor: Cursor) -> list[Part]:
+    def draw(self, y: int, cursor: Cursor) -> list[Styled]:
         row = int(self._rows[y])
         return self._family(~row, row == cursor.row) if row < 0 else self._case(row, cursor)
 
@@ -113,8 +113,8 @@ class CaseRows:
             int(self._rows[y]), arm, self.runs[min(inside // self._columns.pitch, len(self.runs) - 1)]
         )
 
-    def _case(self, case: int, cursor: Cursor) -> list[Part]:
-        info, here = self._snapshot.catalogue.cases[case], case == cursor.row
+    def _case(self, case: int, cursor: Cursor) -> list[Styled]:
+        info, here = self._snapshot.index.cases[case], case == cursor.row
         lead = f"{self._indent[1:]}{CRITICAL if info.critical else ' '}"
         room = self._columns.label - len(lead) - 1
         under_family = self._indent and len(info.id) > room
@@ -142,11 +142,11 @@ class CaseRows:
             f"{tally.passed[arm, case]}/{tally.graded[arm, case]}" if tally.graded[arm, case] else NO_FIGURE
         )
 
-    def _family(self, family: int, here: bool) -> list[Part]:
-        catalogue, tally = self._snapshot.catalogue, self._snapshot.tally
-        name = fit(one_line(catalogue.families[family]) or "no family", self._columns.label - 3)
+    def _family(self, family: int, here: bool) -> list[Styled]:
+        index, tally = self._snapshot.index, self._snapshot.tally
+        name = fit(one_line(index.families[family]) or "no family", self._columns.label - 3)
         parts = [(f"{'▸' if family in self._folded else '▾'} {name}", CURSOR if here else "bold"), (" ", "")]
-        members = catalogue.family_of == family
+        members = index.family_of == family
         for arm in self.arms:
             passed, graded = int(tally.passed[arm, members].sum()), int(tally.graded[arm, members].sum())
             text = f"{passed}/{graded}" if graded else ""
@@ -180,10 +180,10 @@ class WrappedRuns:
     def reveal(self, cursor: Cursor, first_arm: int, first_run: int) -> None:
         """Nothing is ever out of sight sideways."""
 
-    def heading(self) -> list[list[Part]]:
+    def heading(self) -> list[list[Styled]]:
         return []
 
-    def draw(self, y: int, cursor: Cursor) -> list[Part]:
+    def draw(self, y: int, cursor: Cursor) -> list[Styled]:
         arm, line = divmod(y, self._stride)
         runs = self.runs[line * self._across : (line + 1) * self._across]
         name = fit("" if line else self._snapshot.arms[arm], self._label - 1) + " "

@@ -13,16 +13,18 @@ from textual.geometry import Region, clamp
 from textual.strip import Strip
 from textual.style import Style
 
+from flipwatch.core.explain.runs import TrialAt
 from flipwatch.core.model.records import Outcome
 from flipwatch.core.wording import counted, one_line, out_of
-from flipwatch.tui.snapshot import Catalogue, Cell, Snapshot
-from flipwatch.tui.widgets.grid.cells import Part, describe, legend
+from flipwatch.tui.glyphs import Styled
+from flipwatch.tui.snapshot import CaseIndex, Snapshot
+from flipwatch.tui.widgets.grid.cells import describe, legend
 from flipwatch.tui.widgets.grid.layouts import CaseRows, Cursor, WrappedRuns
-from flipwatch.tui.widgets.grid.order import FILTERS, SORTS, Order
+from flipwatch.tui.widgets.grid.options import FILTERS, SORTS, GridOptions
 from flipwatch.tui.widgets.names import short
 from flipwatch.tui.widgets.pane import OpenArms, OpenCase, OpenTrial, Pane
 
-_Line = tuple[Part, ...]
+_GridLine = tuple[Styled, ...]
 _NEED_CASES = ("find", "filter", "sort", "fold", "fold_all", "group")
 
 
@@ -69,7 +71,7 @@ class GridPane(Pane):
 
     def __init__(self) -> None:
         super().__init__(id="grid")
-        self.order = Order()
+        self.options = GridOptions()
         self.cursor = Cursor()
         self._snapshot: Snapshot | None = None
         self._plan: CaseRows | WrappedRuns | None = None
@@ -77,29 +79,29 @@ class GridPane(Pane):
         self._title = self.TITLE
         self._steered = False  # the view keeps up with the cursor once the user has moved it
         self._following = True  # the newest run, until the user moves sideways
-        self._top: list[list[Part]] = []
-        self._bottom: list[list[Part]] = []
-        self._painted: dict[int, _Line] = {}
+        self._top: list[list[Styled]] = []
+        self._bottom: list[list[Styled]] = []
+        self._painted: dict[int, _GridLine] = {}
         self._strip = lru_cache(512)(self._make_strip)
         self._ink = lru_cache(64)(self._make_ink)
 
     def show(self, snapshot: Snapshot) -> None:
         old, self._snapshot = self._snapshot, snapshot
-        if old and old.catalogue is not snapshot.catalogue:
-            self._renumber(old.catalogue, snapshot.catalogue)
+        if old and old.index is not snapshot.index:
+            self._renumber(old.index, snapshot.index)
         self._arrange()
 
-    def _renumber(self, old: Catalogue, new: Catalogue) -> None:
+    def _renumber(self, old: CaseIndex, new: CaseIndex) -> None:
         """A source that is read again may list its cases and families in another order."""
         if 0 <= (row := self.cursor.row) < len(old.cases):
             self.cursor = self.cursor._replace(row=new.position.get(old.cases[row].id, row))
-        folded = {old.families[family] for family in self.order.folded}
+        folded = {old.families[family] for family in self.options.folded}
         kept = frozenset(family for family, name in enumerate(new.families) if name in folded)
-        self.order = replace(self.order, folded=kept)
+        self.options = replace(self.options, folded=kept)
 
     def reorder(self, **changes: Any) -> None:
         """The list is shown from its top, wherever that leaves the cursor's case."""
-        self.order, self._steered = replace(self.order, **changes), False
+        self.options, self._steered = replace(self.options, **changes), False
         self.scroll_to(y=0, animate=False, force=True)
         self._arrange()
 
@@ -128,19 +130,19 @@ class GridPane(Pane):
             return
         keep_up = self._steered and self._cursor_in_sight()
         self._bottom = legend(snapshot, width, min(3, height // 5))
-        old, total = self._plan, len(snapshot.catalogue.cases)
-        cases = self.order.cases(snapshot) if total != 1 else np.arange(1)
+        old, total = self._plan, len(snapshot.index.cases)
+        cases = self.options.cases(snapshot) if total != 1 else np.arange(1)
         if total == 1:
             plan: CaseRows | WrappedRuns = WrappedRuns(snapshot, width, height - len(self._bottom))
         else:
-            plan = CaseRows(snapshot, self.order.rows(snapshot.catalogue, cases), self.order.folded, width)
+            plan = CaseRows(snapshot, self.options.rows(snapshot.index, cases), self.options.folded, width)
         self._plan = plan
         self._keep_cursor(snapshot, plan)
         plan.reveal(self.cursor, *((old.arms.start, old.runs.start) if old else (0, 0)))
         self._top = plan.heading()
         self.set_length(plan.height + len(self._top) + len(self._bottom))
         shown = [out_of(len(cases), total)] * (len(cases) < total)
-        self._title = " · ".join([self.TITLE, *map(one_line, self.order.words()), *shown])
+        self._title = " · ".join([self.TITLE, *map(one_line, self.options.words()), *shown])
         self._settle(scroll=keep_up)
 
     def _keep_cursor(self, snapshot: Snapshot, plan: CaseRows | WrappedRuns) -> None:
@@ -171,9 +173,9 @@ class GridPane(Pane):
             if self._painted.get(y) != self._line(y):
                 self.refresh(Region(0, y, self.size.width, 1))
 
-    def _cell(self) -> Cell | None:
+    def _cell(self) -> TrialAt | None:
         if self._plan and self._plan.height and self._plan.runs and self.cursor.row >= 0:
-            return Cell(self.cursor.arm, self.cursor.row, self.cursor.run + 1)
+            return TrialAt(self.cursor.arm, self.cursor.row, self.cursor.run + 1)
         return None
 
     def _cursor_words(self) -> str:
@@ -181,7 +183,7 @@ class GridPane(Pane):
             return ""
         return f"{self._snapshot.name(cell)}: {describe(self._snapshot, cell.arm, cell.case, cell.run - 1)}"
 
-    def _line(self, y: int) -> _Line:
+    def _line(self, y: int) -> _GridLine:
         if self._plan is None:
             return ()
         if y < len(self._top):
@@ -194,20 +196,20 @@ class GridPane(Pane):
         return () if self._plan.height or y else ((self._why_empty(), "$muted"),)
 
     def _why_empty(self) -> str:
-        total = len(self._snapshot.catalogue.cases) if self._snapshot else 0
+        total = len(self._snapshot.index.cases) if self._snapshot else 0
         return f"None of {counted(total, 'case')}. Esc shows all." if total else "No cases yet."
 
     def _make_ink(self, style: str) -> RichStyle:
         return (self.visual_style + Style.parse(style) if style else self.visual_style).rich_style
 
-    def _make_strip(self, line: _Line, width: int) -> Strip:
+    def _make_strip(self, line: _GridLine, width: int) -> Strip:
         segments = [Segment(text, self._ink(style)) for text, style in line if text]
         return Strip(segments).adjust_cell_length(width, self._ink(""))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "open_arms":
             return self._snapshot is not None and len(self._snapshot.arms) > 1
-        return action not in _NEED_CASES or self._snapshot is None or len(self._snapshot.catalogue.cases) > 1
+        return action not in _NEED_CASES or self._snapshot is None or len(self._snapshot.index.cases) > 1
 
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)
@@ -255,27 +257,27 @@ class GridPane(Pane):
         await self.run_action("screen.find")
 
     def action_filter(self, name: str = "") -> None:
-        self.reorder(filter=name or _after(self.order.filter, list(FILTERS)))
+        self.reorder(filter=name or _after(self.options.filter, list(FILTERS)))
 
     def action_sort(self, name: str = "") -> None:
-        self.reorder(sort=name or _after(self.order.sort, list(SORTS)))
+        self.reorder(sort=name or _after(self.options.sort, list(SORTS)))
 
     def action_group(self) -> None:
-        self.reorder(grouped=not self.order.grouped)
+        self.reorder(grouped=not self.options.grouped)
 
     def action_fold(self) -> None:
-        if self._snapshot and self._plan and self._plan.height and self.order.grouped:
+        if self._snapshot and self._plan and self._plan.height and self.options.grouped:
             row = self.cursor.row
-            family = ~row if row < 0 else int(self._snapshot.catalogue.family_of[row])
-            if len(self._snapshot.catalogue.families) > 1:
+            family = ~row if row < 0 else int(self._snapshot.index.family_of[row])
+            if len(self._snapshot.index.families) > 1:
                 self.cursor = self.cursor._replace(row=~family)
-                self.order = replace(self.order, folded=self.order.folded ^ {family})
+                self.options = replace(self.options, folded=self.options.folded ^ {family})
                 self._arrange()
                 self._move(self.cursor)
 
     def action_fold_all(self) -> None:
-        families = range(len(self._snapshot.catalogue.families) if self._snapshot else 0)
-        self.reorder(folded=frozenset(() if self.order.folded else families))
+        families = range(len(self._snapshot.index.families) if self._snapshot else 0)
+        self.reorder(folded=frozenset(() if self.options.folded else families))
 
     def action_open(self) -> None:
         if self.cursor.row < 0:
@@ -291,7 +293,7 @@ class GridPane(Pane):
         if (cell := self._cell()) and self._snapshot and len(self._snapshot.arms) > 1:
             self.post_message(OpenArms(cell.case, 0, cell.arm or 1))
 
-    def _finished_cell(self) -> Cell | None:
+    def _finished_cell(self) -> TrialAt | None:
         cell = self._cell()
         if cell and self._snapshot and self._snapshot.grid[cell.arm, cell.case, cell.run - 1] < Outcome.ERROR:
             self.notify(f"Nothing to open. {self._cursor_words()}.", markup=False)

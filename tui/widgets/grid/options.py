@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flipwatch.tui.snapshot import Catalogue, Snapshot
+from flipwatch.tui.snapshot import CaseIndex, Snapshot
 
 _DIGITS = re.compile(r"\d+")
 
@@ -28,16 +28,16 @@ def _flipping(snapshot: Snapshot) -> NDArray[Any]:
 
 
 @lru_cache(1)
-def _name_ranks(catalogue: Catalogue) -> NDArray[np.intp]:
+def _name_ranks(index: CaseIndex) -> NDArray[np.intp]:
     """So that case-2 comes before case-10."""
-    keys = [_DIGITS.sub(lambda digits: digits[0].zfill(20), case.id.casefold()) for case in catalogue.cases]
+    keys = [_DIGITS.sub(lambda digits: digits[0].zfill(20), case.id.casefold()) for case in index.cases]
     return np.argsort(np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp))
 
 
 @lru_cache(1)
-def _matches(catalogue: Catalogue, text: str) -> NDArray[np.bool_]:
+def _matches(index: CaseIndex, text: str) -> NDArray[np.bool_]:
     text = text.casefold()
-    found = [text in f"{case.id}\n{case.family}\n{case.owner}".casefold() for case in catalogue.cases]
+    found = [text in f"{case.id}\n{case.family}\n{case.owner}".casefold() for case in index.cases]
     return np.array(found, np.bool_)
 
 
@@ -52,16 +52,16 @@ FILTERS: dict[str, Callable[[Snapshot], NDArray[Any]]] = {
 }
 # Each gives a key for each case, lowest first.
 SORTS: dict[str, Callable[[Snapshot], NDArray[Any]]] = {
-    "suite order": lambda snapshot: np.arange(len(snapshot.catalogue.cases)),
+    "suite order": lambda snapshot: np.arange(len(snapshot.index.cases)),
     "flipping": lambda snapshot: -_flipping(snapshot),
     "failing": lambda snapshot: -_failing(snapshot),
     "errors": lambda snapshot: -snapshot.tally.errors.sum(0).astype(np.intp),
-    "name": lambda snapshot: _name_ranks(snapshot.catalogue),
+    "name": lambda snapshot: _name_ranks(snapshot.index),
 }
 
 
 @dataclass(frozen=True)
-class Order:
+class GridOptions:
     filter: str = "all"
     sort: str = "suite order"
     text: str = ""
@@ -71,15 +71,15 @@ class Order:
     def cases(self, snapshot: Snapshot) -> NDArray[np.intp]:
         kept = np.asarray(FILTERS[self.filter](snapshot).any(0))
         if self.text:
-            kept = kept & _matches(snapshot.catalogue, self.text)
+            kept = kept & _matches(snapshot.index, self.text)
         cases = np.flatnonzero(kept)
         return cases[np.argsort(SORTS[self.sort](snapshot)[cases], kind="stable")]
 
-    def rows(self, catalogue: Catalogue, cases: NDArray[np.intp]) -> NDArray[np.intp]:
+    def rows(self, index: CaseIndex, cases: NDArray[np.intp]) -> NDArray[np.intp]:
         """The cases under their families, each family placed by its first case. `~family` is a heading."""
-        if not self.grouped or len(catalogue.families) < 2:
+        if not self.grouped or len(index.families) < 2:
             return cases
-        family_of = catalogue.family_of[cases]
+        family_of = index.family_of[cases]
         families, first, inverse = np.unique(family_of, return_index=True, return_inverse=True)
         unfolded = ~np.isin(family_of, list(self.folded))
         places = np.concatenate([first, first[inverse][unfolded]])
@@ -87,7 +87,7 @@ class Order:
 
     def words(self) -> list[str]:
         """What differs from the default, for the pane's title."""
-        default = Order()
+        default = GridOptions()
         words = [f"only {self.filter}"] * (self.filter != default.filter)
         return (
             words + [f"“{self.text}”"] * bool(self.text) + [f"by {self.sort}"] * (self.sort != default.sort)

@@ -1,4 +1,4 @@
-"""A question in a box: a choice, perhaps with a number or a note."""
+"""A dialog in a box: a choice, perhaps with a number or a note."""
 
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
@@ -15,7 +15,7 @@ from flipwatch.core.wording import printable
 _MOST_RUNS = 10_000
 
 
-class Question(NamedTuple):
+class Dialog(NamedTuple):
     title: str
     words: str
     choices: dict[str, str]  # the answer → its button; the first is the default
@@ -24,13 +24,13 @@ class Question(NamedTuple):
     code: Sequence[str] = ()  # what a yes would execute
 
 
-class Answer(NamedTuple):
+class DialogChoice(NamedTuple):
     choice: str
     number: int
     note: str
 
 
-class AskScreen(ModalScreen[Answer | None]):
+class DialogScreen(ModalScreen[DialogChoice | None]):
     AUTO_FOCUS = "Input, Button"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "cancel"),
@@ -38,31 +38,31 @@ class AskScreen(ModalScreen[Answer | None]):
         Binding("right", "app.focus_next", show=False),
     ]
 
-    def __init__(self, question: Question) -> None:
+    def __init__(self, dialog: Dialog) -> None:
         super().__init__(classes="dialog")
-        self._question = question
+        self._dialog = dialog
 
     def compose(self) -> ComposeResult:
-        question = self._question
+        dialog = self._dialog
         with VerticalGroup(classes="box") as box:
-            box.border_title = Content(question.title)
+            box.border_title = Content(dialog.title)
             box.border_subtitle = "enter chooses · esc cancels"
-            yield Static(Content(question.words))
-            if question.number is not None:
-                yield Input(str(question.number), restrict=r"[0-9]*", max_length=9, compact=True)
-            elif question.note:
+            yield Static(Content(dialog.words))
+            if dialog.number is not None:
+                yield Input(str(dialog.number), restrict=r"[0-9]*", max_length=9, compact=True)
+            elif dialog.note:
                 yield Input(placeholder="Why? (optional)", compact=True)
-            if question.code:
-                yield Static(f"What it runs or contacts ({len(question.code):,}):", classes="lead")
+            if dialog.code:
+                yield Static(f"What it runs or contacts ({len(dialog.code):,}):", classes="lead")
                 with VerticalScroll(classes="code"):
-                    yield Static(Content("\n".join(f"› {printable(entry)}" for entry in question.code)))
+                    yield Static(Content("\n".join(f"› {printable(entry)}" for entry in dialog.code)))
             with HorizontalGroup(classes="choices"):
-                for choice, label in question.choices.items():
+                for choice, label in dialog.choices.items():
                     yield Button(label, name=choice, compact=True)
                 yield Button("Cancel", compact=True)
 
     def on_input_submitted(self) -> None:
-        self._answer(next(iter(self._question.choices)))
+        self._answer(next(iter(self._dialog.choices)))
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         if event.button.name:
@@ -72,9 +72,9 @@ class AskScreen(ModalScreen[Answer | None]):
 
     def _answer(self, choice: str) -> None:
         typed = "".join(field.value for field in self.query(Input))
-        if self._question.number is None:
-            self.dismiss(Answer(choice, 0, typed.strip()))
+        if self._dialog.number is None:
+            self.dismiss(DialogChoice(choice, 0, typed.strip()))
         elif 1 <= int(typed or 0) <= _MOST_RUNS:
-            self.dismiss(Answer(choice, int(typed), ""))
+            self.dismiss(DialogChoice(choice, int(typed), ""))
         else:
             self.notify(f"Give a number from 1 to {_MOST_RUNS:,}.", severity="warning")

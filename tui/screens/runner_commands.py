@@ -11,31 +11,29 @@ from flipwatch.core.model.results import Progress, Source
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.wording import CONTROL_WARNING, printable
 from flipwatch.tui.follower import Follower
-from flipwatch.tui.screens.ask import Answer, AskScreen, Question
+from flipwatch.tui.screens.dialog import Dialog, DialogChoice, DialogScreen
 from flipwatch.tui.snapshot import Snapshot
 
-_QUESTIONS = {
-    "stop": Question(
-        "Stop the run?", "Every finished trial is kept. You can resume later.", {"stop": "Stop"}
-    ),
-    "resume": Question(
+_DIALOGS = {
+    "stop": Dialog("Stop the run?", "Every finished trial is kept. You can resume later.", {"stop": "Stop"}),
+    "resume": Dialog(
         "Resume the run?", "Only the missing trials run, with live calls.", {"continue": "Resume"}
     ),
-    "runs": Question(
+    "runs": Dialog(
         "How many more runs?",
         "Every case runs that many more times in every arm, with live calls.",
         {"runs": "Add runs"},
         number=5,
     ),
-    "control": Question("Run the infrastructure control?", CONTROL_WARNING, {"control": "Run the control"}),
-    "rejudge": Question(
+    "control": Dialog("Run the infrastructure control?", CONTROL_WARNING, {"control": "Run the control"}),
+    "rejudge": Dialog(
         "Judge each trace how many more times?",
         "The judge is called live on the frozen traces. The agent is not, and no verdict changes.",
         {"rejudge": "Rejudge"},
         number=5,
     ),
 }
-_QUITTING = Question(
+_QUITTING = Dialog(
     "The run is still going",
     "Leave it running, and `flipwatch watch` attaches again.\n"
     "Stop it, and `flipwatch resume` runs only what is missing.",
@@ -44,7 +42,7 @@ _QUITTING = Question(
 _BUSY = ("control", "rejudge")
 
 
-class Controls:
+class RunnerCommands:
     def __init__(self, app: App[None], source: Source, follower: Follower) -> None:
         self.source = source
         self.experiment = source if isinstance(source, ExperimentFile) else None
@@ -86,7 +84,7 @@ class Controls:
         return "Nothing is running."
 
     def do(self, action: str) -> None:
-        if (question := _QUESTIONS.get(action)) is None:
+        if (dialog := _DIALOGS.get(action)) is None:
             self._request(action)
             return
         try:
@@ -94,9 +92,9 @@ class Controls:
         except FlipwatchError as error:
             self.complain(error)
         else:
-            self._app.push_screen(AskScreen(question._replace(code=code)), self._do_as_told)
+            self._app.push_screen(DialogScreen(dialog._replace(code=code)), self._do_as_told)
 
-    def _do_as_told(self, answer: Answer | None) -> None:
+    def _do_as_told(self, answer: DialogChoice | None) -> None:
         if answer:
             self._request(answer.choice, answer.number)
 
@@ -105,9 +103,9 @@ class Controls:
             self._app.exit()
         elif not self._asking_to_quit:
             self._asking_to_quit = True
-            self._app.push_screen(AskScreen(_QUITTING), self._quit_as_told)
+            self._app.push_screen(DialogScreen(_QUITTING), self._quit_as_told)
 
-    def _quit_as_told(self, answer: Answer | None) -> None:
+    def _quit_as_told(self, answer: DialogChoice | None) -> None:
         self._asking_to_quit = False
         if answer and answer.choice == "stop" and self.allows("stop"):
             self._quitting = True
