@@ -8,17 +8,21 @@ from flipwatch.core.model.records import Usage, Verdict
 
 
 class Step(Struct, omit_defaults=True):
-    """One message, tool call or tool result."""
+    """One message, tool call or tool result, or the reasoning that a model did before it answered."""
 
-    kind: Literal["system", "user", "assistant", "tool_call", "tool_result"]
+    kind: Literal["system", "user", "assistant", "reasoning", "tool_call", "tool_result"]
     text: str = ""
     name: str = ""  # the tool's
     arguments: Any = None  # parsed JSON, or the raw text where that was not valid
-    seconds: float | None = None
+    seconds: float | None = None  # on the first step of each response, as is `usage`
     usage: Usage | None = None
+    call: int = 0  # the call that first sent it, or whose response it is; 0 when not known
+    role: str = ""  # who made that call, such as a simulated user; "" for the agent
 
 
 class CheckResult(Struct, omit_defaults=True):
+    """What one check made of one trial."""
+
     name: str
     verdict: Verdict | None  # None: the check itself broke, and `reason` says how
     severity: int = 3
@@ -39,7 +43,25 @@ class Attempt(Struct, omit_defaults=True):
     backoff: float = 0.0  # seconds waited afterwards
 
 
+class FileChange(Struct, omit_defaults=True):
+    """One file that a trial added, changed or removed in its workspace."""
+
+    path: str  # relative to the workspace
+    diff: str  # a unified diff, or a line that says why there is none
+
+
+class RequestDifference(Struct, omit_defaults=True):
+    """The first place at which a request differs from a recorded one."""
+
+    call: int  # the recorded call's number; 0 for a check's call, or a request that is no model call
+    place: str  # such as "messages[3].content"
+    recorded: str  # the text around the difference
+    sent: str
+
+
 class Trace(Struct, omit_defaults=True):
+    """Everything about one trial that its row of figures does not hold."""
+
     input: Any = None
     expected: Any = None
     output: str = ""
@@ -51,7 +73,18 @@ class Trace(Struct, omit_defaults=True):
     scores: dict[str, float] = {}
     artifacts: list[str] = []  # paths
     usage: dict[str, Usage] = {}  # by model
-    judge_usage: dict[str, Usage] = {}
+    judge_usage: dict[str, Usage] = {}  # the checks' calls, and those made under a role
+    prompt: Any = None  # what the arm was asked, where that is not simply `input`
+    calls: int = 0  # the arm's recorded calls, those under a role included and the checks' not
+    replayed: int = 0  # how many of those were answered from a recording
+    unread: str = ""  # why `steps` may be incomplete: a call that was not understood
+    changes: list[FileChange] = []
+    differences: list[RequestDifference] = []  # one for each replayed request that differed
+
+    @property
+    def own_steps(self) -> list[Step]:
+        """The steps without those of calls made under a role. Checks see these."""
+        return [step for step in self.steps if not step.role]
 
 
 class Fixture(Struct, omit_defaults=True):
@@ -71,12 +104,15 @@ class Replay(Struct):
     """The recorded responses that a trial is given, and how it may use them.
 
     - "control": every call is answered from `fixtures`, and none is live.
-    - "fork": calls 1 to `calls` are answered from `fixtures`, and the rest are live.
+    - "fork": the arm's calls 1 to `calls` are answered from `fixtures`, and the rest are live.
+    - "regrade": all the arm's calls are answered from `fixtures`, and none of them is live.
     - "shared": `fixtures` are other arms' in the same case and run. Each serves one identical request;
       any other call is live.
+
+    In a fork or a regrade, a check's call is live unless the same request was recorded.
     """
 
-    mode: Literal["control", "fork", "shared"]
+    mode: Literal["control", "fork", "regrade", "shared"]
     fixtures: list[Fixture]
     calls: int = 0
     outcome: int | None = None  # what the recording led to, if to a verdict
