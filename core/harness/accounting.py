@@ -1,10 +1,36 @@
 """Adds up a finished trial's calls, and compares a replay with its recording."""
 
+from flipwatch.core.harness.executor import TrialResult
 from flipwatch.core.model.records import Flag, Outcome, Trial
 from flipwatch.core.model.trace import Replay, Trace
 from flipwatch.core.runtime.call_log import CallLog
 from flipwatch.core.runtime.context import TrialContext
 from flipwatch.core.runtime.fixtures import TrialFixtures
+from flipwatch.core.secrets import Secrets
+
+_MESSAGE_CHARACTERS = 4000
+_LOG_CHARACTERS = 12_000
+
+
+def trial_result(context: TrialContext, arm_calls: CallLog, trial: Trial, trace: Trace) -> TrialResult:
+    """Add up a finished trial's calls, compare a replay with its recording, and remove secrets."""
+    account(context, arm_calls, trial, trace)
+    if context.fixtures.replay:
+        compare_with_recording(context.fixtures, context.fixtures.replay, trial, trace)
+    secrets = context.services.secrets
+    model = secrets.clean_text(arm_calls.model or next(iter(arm_calls.usage), ""))
+    return TrialResult(
+        trial, _safe_trace(trace, secrets), context.fixtures.recorded, model, capped=context.capped
+    )
+
+
+def _safe_trace(trace: Trace, secrets: Secrets) -> Trace:
+    """Long texts are cut only after cleaning: a key cut in two would no longer be recognised."""
+    trace = secrets.clean(trace, Trace)
+    trace.error, trace.log = trace.error[:_MESSAGE_CHARACTERS], trace.log[-_LOG_CHARACTERS:]
+    for attempt in trace.attempts:
+        attempt.message = attempt.message[:_MESSAGE_CHARACTERS]
+    return trace
 
 
 def account(context: TrialContext, call_log: CallLog, trial: Trial, trace: Trace) -> None:

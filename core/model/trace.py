@@ -8,9 +8,12 @@ from flipwatch.core.model.records import Usage, Verdict
 
 
 class Step(Struct, omit_defaults=True):
-    """One message, tool call or tool result, or the reasoning that a model did before it answered."""
+    """One message, tool call or tool result, or the reasoning that a model did before it answered.
 
-    kind: Literal["system", "user", "assistant", "reasoning", "tool_call", "tool_result"]
+    An "unread" step stands for a call that was not understood, and its text says why.
+    """
+
+    kind: Literal["system", "user", "assistant", "reasoning", "tool_call", "tool_result", "unread"]
     text: str = ""
     name: str = ""  # the tool's
     arguments: Any = None  # parsed JSON, or the raw text where that was not valid
@@ -44,10 +47,12 @@ class Attempt(Struct, omit_defaults=True):
 
 
 class FileChange(Struct, omit_defaults=True):
-    """One file that a trial added, changed or removed in its workspace."""
+    """One file that a trial added, modified or deleted in its workspace."""
 
     path: str  # relative to the workspace
-    diff: str  # a unified diff, or a line that says why there is none
+    change: Literal["added", "modified", "deleted"]
+    diff: str = ""  # unified hunks, with no file header
+    note: str = ""  # why `diff` is missing or cut short, such as "binary, 12 KB"
 
 
 class RequestDifference(Struct, omit_defaults=True):
@@ -77,8 +82,8 @@ class Trace(Struct, omit_defaults=True):
     prompt: Any = None  # what the arm was asked, where that is not simply `input`
     calls: int = 0  # the arm's recorded calls, those under a role included and the checks' not
     replayed: int = 0  # how many of those were answered from a recording
-    unread: str = ""  # why `steps` may be incomplete: a call that was not understood
-    changes: list[FileChange] = []
+    changes: list[FileChange] = []  # in its workspace, before the checks ran
+    more_changes: int = 0  # changed files past the limit, which are not listed
     differences: list[RequestDifference] = []  # one for each replayed request that differed
 
     @property

@@ -1,6 +1,6 @@
 """What a trial's model calls add up to: steps, tokens, cost and how the replies ended."""
 
-from math import nan
+from math import isfinite, nan
 from typing import Any
 
 from msgspec import structs
@@ -14,7 +14,8 @@ from flipwatch.core.runtime.services import Services
 
 
 class CallLog:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, *, checks: bool = False) -> None:
+        self.checks = checks
         self.usage: dict[str, Usage] = {}
         self.flags = 0
         self.model = ""
@@ -63,6 +64,14 @@ class CallLog:
         self._meter.charge(self.costs[-1], model)
         if usage:
             self.usage[model] = self.usage[model] + usage if model in self.usage else usage
+
+    def report(self, model: str, usage: Usage | None, cost: float | None) -> None:
+        """Take the figures that an agent or a service gives for its own trial."""
+        if usage and not self.usage:
+            self.charge((model,), usage, "" if model else None)
+        self.model = self.model or model
+        if cost is not None and isfinite(cost):
+            self.costs = [cost]
 
     def _news(self, sent: list[Any]) -> list[Step]:
         """A request repeats the conversation so far; only what follows the model's last turn is new."""

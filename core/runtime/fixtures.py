@@ -41,6 +41,8 @@ def _digests(path: str, body: bytes) -> tuple[str, list[str]]:
 class TrialFixtures:
     def __init__(self, secrets: Secrets, replay: Replay | None) -> None:
         self.replaying = replay is not None
+        self.replay = replay
+        self.arm_is_live = replay is None
         self.latencies = bool(replay and replay.latencies)
         self.recorded: list[Fixture] = []
         self.missing: list[str] = []

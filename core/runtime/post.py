@@ -2,12 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TypeVar
 
 import httpx
+import msgspec
 from msgspec import Struct
 
-from flipwatch.core.providers.client import read_body
+from flipwatch.core.providers.client import is_local, read_body
+from flipwatch.core.providers.wire import read_answer, sent_messages
+from flipwatch.core.providers.wire.response import ModelResponse
 from flipwatch.core.runtime.context import TrialContext
 from flipwatch.core.runtime.proxy import open_endpoint
 from flipwatch.core.runtime.proxy_endpoint import AgentSettings
@@ -25,6 +29,15 @@ class Call(Struct):
     method: str = "POST"
     rate_limit: float | None = None
     idempotent: bool = True
+
+
+async def call_model(context: TrialContext, call: Call) -> ModelResponse:
+    """Call a model, and add the call to the trial's steps, tokens and cost."""
+    response, seconds = await post(context, call, partial(read_answer, call.path))
+    priced_at = None if context.fixtures.replaying or is_local(call.base_url) else call.base_url
+    sent, call_log = sent_messages(call.path, msgspec.json.decode(call.body)), context.call_log
+    call_log.note(call_log.open_call(), sent, response, seconds, call.model, priced_at)
+    return response
 
 
 async def post(context: TrialContext, call: Call, parse: Callable[[bytes, str], T]) -> tuple[T, float]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -18,6 +18,7 @@ class AgentSettings(Struct):
     upstream: str | Upstreams | None = None
     rate_limit: float | None = None
     env: dict[str, str] = {}
+    base_url_env: list[str] = []
 
 
 class ProxyEndpoint:
@@ -26,6 +27,8 @@ class ProxyEndpoint:
         self.environment = dict(settings.env)
         self.url = ""
         self.context: TrialContext | None = None  # between trials the line answers nobody
+        # For a process that forks: the endpoint of the fork that calls from this host and port.
+        self.route: Callable[[str, int], ProxyEndpoint | None] | None = None
         self.watched = True  # its calls are not otherwise noted
         self.open_requests: set[asyncio.Task[Any]] = set()
 

@@ -43,6 +43,8 @@ class ProxyServer:
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         token, slash, rest = request.raw_path.removeprefix("/").partition("/")
         line = self._lines.get(token)
+        if line and line.route and request.transport:
+            line = line.route(*request.transport.get_extra_info("peername")[:2])
         if not line or not (context := line.context):
             return error_response(403, "Flipwatch passes on model calls during a trial only, not on import.")
         task = asyncio.current_task()
