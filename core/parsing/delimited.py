@@ -27,6 +27,28 @@ def _filled(row: list[str]) -> int:
     return sum(1 for cell in row if cell.strip())
 
 
+def find_header(rows: list[list[str]], known: Callable[[str], bool]) -> tuple[int, int]:
+    """Return the header's position among rows that are not blank, and how many known names it has."""
+    filled = list(map(_filled, rows[:_HEAD_ROWS]))
+    widths = Counter(filled)
+    usual = max(widths, key=lambda width: (widths[width], width))
+    first_full = next(at for at, width in enumerate(filled) if width >= usual)
+    names = [len({cell.strip().lower() for cell in row if known(cell)}) for row in rows[:_HEAD_ROWS]]
+    # Below the first full row, one familiar word is only a value.
+    places = [at for at, count in enumerate(names) if at <= first_full or count > 1]
+    best = max(places, key=lambda at: (names[at], at <= first_full, filled[at]))
+    return best, names[best]
+
+
+def check_header(cells: list[str], path: Path, place: str = "") -> list[str]:
+    """Return the columns' names, which must differ."""
+    names = [cell.strip() for cell in cells]
+    for name, count in Counter(name.lower() for name in names if name).items():
+        if count > 1:
+            raise InputError(path, f"two columns are named {name!r}", place)
+    return names
+
+
 class Delimited:
     """A table's header and rows. `known` says which column names help to tell the header from a title."""
 
@@ -34,16 +56,15 @@ class Delimited:
         self.path = path
         with reading(path), path.open(encoding="utf-8-sig") as file:
             self._lines = file.readlines()
-        guesses = [(*self._find_header(separator, known), separator) for separator in _SEPARATORS]
+        guesses = [(*self._try_separator(separator, known), separator) for separator in _SEPARATORS]
         _, self._first_line, header, self.separator = max(guesses, key=lambda guess: guess[0])
         if not header:
             raise InputError(path, "is empty")
         if "\0" in "".join(header):
             raise InputError(path, "is not UTF-8 text; save it with the encoding UTF-8")
-        self.header = [name.strip() for name in header]
-        self._check_header()
+        self.header = check_header(header, path, f"line {self._first_line}")
 
-    def _find_header(
+    def _try_separator(
         self, separator: str, known: Callable[[str], bool]
     ) -> tuple[tuple[int, ...], int, list[str]]:
         """How well this separator fits, the line after the header, and the header."""
@@ -51,21 +72,10 @@ class Delimited:
         head = list(islice(((row, reader.line_num) for row in reader if _filled(row)), _HEAD_ROWS))
         if not head:
             return (), 0, []
-        widths = Counter(_filled(row) for row, _ in head)
-        usual = max(widths, key=lambda width: (widths[width], width))
-        first_full = next(at for at, (row, _) in enumerate(head) if _filled(row) >= usual)
-        names = [len({cell.strip().lower() for cell in row if known(cell)}) for row, _ in head]
-        # Below the first full row, one familiar word is only a value.
-        places = [at for at in range(len(head)) if at <= first_full or names[at] > 1]
-        best = max(places, key=lambda at: (names[at], at <= first_full, _filled(head[at][0])))
+        best, familiar = find_header([row for row, _ in head], known)
         header, line = head[best]
         fitting = sum(len(row) == len(header) for row, _ in head[best:])
-        return (names[best], len(header) > 1, fitting, len(header)), line, header
-
-    def _check_header(self) -> None:
-        for name, count in Counter(name.lower() for name in self.header if name).items():
-            if count > 1:
-                raise InputError(self.path, f"two columns are named {name!r}", f"line {self._first_line}")
+        return (familiar, len(header) > 1, fitting, len(header)), line, header
 
     def unfinished_row(self) -> list[str] | None:
         """The last line's cells, if the file stops before that line ends and it is a row by itself."""

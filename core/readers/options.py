@@ -1,7 +1,10 @@
 """What a user can say about result files, where the files alone leave it open."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from math import isfinite
 from typing import Any, Literal
+
+from flipwatch.core.errors import InputError, suggest
 
 
 def _flag(text: str, default: Any = None) -> Any:
@@ -13,6 +16,7 @@ class ReadOptions:
     """Each field is a flag of the commands that open results."""
 
     case: str | None = _flag("The column that names the case.")
+    input: str | None = _flag("The column that holds a case's input; 'none' ignores it.")
     run: str | None = _flag("The column that numbers the runs; 'none' takes rows in order.")
     arm: tuple[str, ...] = _flag("A column that names the arm; several become factors; 'none': one arm.", ())
     verdict: str | None = _flag("The column that holds pass or fail.")
@@ -30,3 +34,24 @@ class ReadOptions:
     threshold: float | None = _flag("The score that counts as a pass.")
     scorer: str | None = _flag("The scorer or reward to read, where a log has several.")
     passing: tuple[str, ...] = _flag("A label that counts as a pass; other labels then fail.", ())
+
+    @classmethod
+    def from_arguments(cls, **given: object) -> "ReadOptions":
+        """Check options that were given in Python. Where a flag can be repeated, one text is one value."""
+        from flipwatch.core.parsing.settings import convert  # slow for `--help`
+
+        defaults = {each.name: each.default for each in fields(cls)}
+        values = {}
+        for name, value in given.items():
+            if name not in defaults:
+                raise InputError("options", f"unknown option; {suggest(name, defaults)}", name)
+            if isinstance(value, float):
+                value = float(value)  # numpy's floats are a subclass
+            if value is not None:
+                values[name] = [value] if defaults[name] == () and isinstance(value, str) else value
+        return convert(values, cls, "options")
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, float) and not isfinite(value):
+                raise InputError("options", "expected a finite number", name)

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from flipwatch.core.checks.base import Check
-from flipwatch.core.errors import InputError, near_miss
+from flipwatch.core.errors import InputError
 from flipwatch.core.model.case import Case
 from flipwatch.core.parsing.documents import as_text, parse_json
-from flipwatch.core.suite.case_files import FIELDS
+from flipwatch.core.suite.case_files import FIELDS, resembled_field
 
 _SEVERITIES = {"1": 1, "2": 2, "3": 3, "unsafe": 2, "concern": 3}
 _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0", "")
+# Control characters, line separators, and the codes that reverse the direction of the text after them.
+_NOT_IN_IDS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 ReadCheck = Callable[[Any, str, str], Check]  # a table, its file and its place
 
@@ -20,14 +22,16 @@ def build_cases(
     found: list[tuple[str, dict[str, Any]]], read_check: ReadCheck
 ) -> tuple[list[Case], dict[str, list[Check]]]:
     """Return the cases, and their own checks by id. Cases are numbered when none has an id."""
-    numbered = not any("id" in fields for _, fields in found)
+    numbered = all(fields.get("id", "") == "" for _, fields in found)
     places: dict[str, str] = {}
     families: dict[str, str] = {}  # "Billing" and "billing" are one
     cases, own_checks = [], {}
     for number, (place, fields) in enumerate(found, 1):
         fields["id"] = str(number) if numbered else as_text(fields.get("id")).strip()
-        if not fields["id"] or not fields["id"].isprintable():
-            raise InputError(place, "every case needs an id, on one line", "id")
+        if not fields["id"] or _NOT_IN_IDS.search(fields["id"]):
+            raise InputError(
+                place, "every case needs an id, on one line and without control characters", "id"
+            )
         if (first := places.setdefault(fields["id"], place)) != place:
             raise InputError(place, f"{fields['id']!r} is already the id of the case at {first}", "id")
         cases.append(case := _case(place, fields))
@@ -47,7 +51,7 @@ def refuse_misspelt_fields(found: list[tuple[str, dict[str, Any]]], used_in: str
     """Any other field is a template variable, so a misspelt `critical` would silently block nothing."""
     places = {name: place for place, fields in reversed(found) for name in fields if name not in FIELDS}
     for name, place in places.items():
-        meant = near_miss(name, ("severity", "critical", "family", "checks"), cutoff=0.82)
+        meant = resembled_field(name)
         if meant and not re.search(rf"\{{[{{%][^}}]*\b{re.escape(name)}\b", used_in):
             raise InputError(place, f"no template uses this field; did you mean {meant!r}?", name)
 
@@ -63,7 +67,7 @@ def _case(place: str, fields: dict[str, Any]) -> Case:
     if isinstance(tables, str):
         tables = parse_json(tables, f"{place}: checks")
     tables = tables if isinstance(tables, list) else [tables]
-    if "checks" in fields:
+    if fields.get("checks") not in (None, ""):
         fields["checks"] = tables
     return Case(
         fields["id"],
