@@ -1,1 +1,1 @@
-"""Calls to model servers: sending, retrying, throttling and reading replies."""
+"""Calls to model servers: routing, sending, throttling, reading and pricing them."""

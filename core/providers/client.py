@@ -5,9 +5,11 @@ httpx runs on aiohttp's connection pool here, because its own takes time quadrat
 
 import asyncio
 import ipaddress
+import os
 import ssl
 import urllib.request
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -16,41 +18,29 @@ import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
-from flipwatch.core.errors import ConfigError
 from flipwatch.core.limits import MAX_OUTPUT_BYTES, MIB
 from flipwatch.core.model.records import ErrorKind
 from flipwatch.core.model.results import SIMULATED
 from flipwatch.core.model.trial_error import TrialError, bad_reply
-from flipwatch.core.processes.worker import load_function
-from flipwatch.core.providers.faults import refusal
+from flipwatch.core.providers.faults import http_error
+from flipwatch.core.providers.routing import is_local as is_local  # OLD
+from flipwatch.core.providers.simulation import load_simulation as load_simulation  # OLD
+from flipwatch.core.providers.simulation import simulated_server
+from flipwatch.core.providers.wire import too_long
+from flipwatch.core.providers.wire.streams import hide_usage_event, is_stream
 
 T = TypeVar("T")
 
+MAX_STREAM_BYTES = 256 * MIB  # with its framing, which can be a hundred times the text
 _CONNECT_SECONDS = 30
 _KEEP_ALIVE_SECONDS = 4  # under the 5 after which uvicorn and Node close an idle connection
+_FIX_CERTIFICATE = "The server's certificate is not trusted. Name its authority's file in SSL_CERT_FILE"
 _parse_url = lru_cache(maxsize=1024)(httpx.URL)
 
 
-@lru_cache(maxsize=1024)
-def is_local(url: str) -> bool:
-    if url.startswith(SIMULATED):
-        return True
-    host = _parse_url(url).host
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def load_simulation(key: str, url: str, folder: Path) -> None:
-    if url.startswith(SIMULATED):
-        try:
-            load_function(url.removeprefix(SIMULATED), str(folder))
-        except Exception as error:  # importing the user's module can raise anything
-            raise ConfigError(key, f"the simulated server could not be loaded: {error}") from error
-
-
 class Client:
+    """Sends requests, over one pool of connections for each server."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._transports: dict[str, httpx.AsyncBaseTransport] = {}
@@ -71,7 +61,7 @@ class Client:
             response = await transport.handle_async_request(request)
             try:
                 if not response.is_success:
-                    raise refusal(response.status_code, response.headers, await read_body(response))
+                    raise http_error(response.status_code, response.headers, await read_body(response))
                 return await read(response)
             finally:
                 await response.aclose()
@@ -80,6 +70,8 @@ class Client:
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError) as error:
             raise TrialError(ErrorKind.REJECTED, f"the request could not be sent: {error}") from error
         except (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+            if isinstance(error.__cause__, aiohttp.ClientConnectorCertificateError):
+                raise TrialError(ErrorKind.CONNECTION, str(error), remedy=_FIX_CERTIFICATE) from error
             unsent = isinstance(
                 error.__cause__, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
             )
@@ -93,38 +85,89 @@ class Client:
         if url.startswith(SIMULATED):
             function, _, path = url.removeprefix(SIMULATED).partition("/")
             if function not in self._transports:
-                self._transports[function] = httpx.MockTransport(load_function(function, str(self._folder)))
+                self._transports[function] = httpx.MockTransport(simulated_server(function, self._folder))
             return self._transports[function], _parse_url(f"http://simulated/{path}")
         address = _parse_url(url)
-        origin = f"{address.scheme}://{address.host}"
+        origin = f"{address.scheme}://{address.host}:{address.port}"
         if origin not in self._transports:
             self._transports[origin] = self._connect(address, direct=is_local(url))
         return self._transports[origin], address
 
     def _connect(self, address: httpx.URL, *, direct: bool) -> AiohttpTransport:
-        proxies = {} if direct or urllib.request.proxy_bypass(address.host) else urllib.request.getproxies()
-        proxy = proxies.get(address.scheme) or proxies.get("all")
+        proxy = None if direct else proxy_for(address)
         encrypted = address.scheme == "https" or proxy
         return AiohttpTransport(
             # Loading the certificates takes 20 ms, which plain HTTP need not pay.
             verify=self._certificates if encrypted else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS),
-            proxy=httpx.Proxy(proxy) if proxy else None,
+            proxy=proxy,
         )
 
     @cached_property
     def _certificates(self) -> ssl.SSLContext:
-        return httpx.create_ssl_context()
+        try:
+            return httpx.create_ssl_context()
+        except OSError as error:
+            name = "SSL_CERT_FILE" if os.environ.get("SSL_CERT_FILE") else "SSL_CERT_DIR"
+            problem = f"{name} names {os.environ.get(name)}, from which no certificates can be read"
+            raise _unusable_setting(f"{problem} ({error.strerror})") from error
+
+
+def proxy_for(address: httpx.URL) -> httpx.Proxy | None:
+    """Return the proxy that HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY choose for an address."""
+    proxies = urllib.request.getproxies()
+    scheme = address.scheme if address.scheme in proxies else "all"
+    port = address.port or (443 if address.scheme == "https" else 80)
+    if scheme not in proxies or urllib.request.proxy_bypass(f"{address.host}:{port}"):
+        return None
+    for network in proxies.get("no", "").split(","):  # urllib knows no address ranges
+        with suppress(ValueError):
+            if ipaddress.ip_address(address.host) in ipaddress.ip_network(network.strip(), strict=False):
+                return None
+    url = proxies[scheme] if "://" in proxies[scheme] else f"http://{proxies[scheme]}"
+    if url.startswith(("http://", "https://")):
+        with suppress(httpx.InvalidURL):
+            return httpx.Proxy(url)
+    raise _unusable_setting(
+        f"{scheme.upper()}_PROXY is not the address of an HTTP proxy, the only kind supported"
+    )
+
+
+def _unusable_setting(problem: str) -> TrialError:
+    return TrialError(ErrorKind.CONNECTION, problem, remedy=f"{problem}. Correct or unset it")
 
 
 async def read_body(
-    response: httpx.Response, on_chunk: Callable[[bytes], Awaitable[None]] | None = None
+    response: httpx.Response,
+    on_chunk: Callable[[bytes], Awaitable[None]] | None = None,
+    *,
+    hide_usage: bool = False,
 ) -> bytes:
+    """Return the body, passing it to `on_chunk` as it arrives.
+
+    `hide_usage` is for a stream whose usage was turned on by `ask_for_usage`, and not by its reader.
+    """
+    limit = MAX_STREAM_BYTES if is_stream(response.headers.get("content-type", "")) else MAX_OUTPUT_BYTES
     body = bytearray()
+    passed = 0
+
+    async def pass_on(end: int) -> None:
+        nonlocal passed
+        piece = bytes(body[passed:end])
+        if hide_usage:
+            body[passed:end] = piece = hide_usage_event(piece)
+        passed += len(piece)
+        if on_chunk and piece:
+            await on_chunk(piece)
+
     async for chunk in response.aiter_bytes():
         body += chunk
-        if len(body) > MAX_OUTPUT_BYTES:
-            raise bad_reply(f"the reply is longer than the limit of {MAX_OUTPUT_BYTES // MIB} MiB")
-        if on_chunk:
+        if len(body) > limit:
+            raise too_long(limit)
+        if hide_usage:  # only whole lines can be told apart
+            await pass_on(max(passed, body.rfind(b"\n", len(body) - len(chunk)) + 1))
+        elif on_chunk:
             await on_chunk(chunk)
+    if hide_usage:
+        await pass_on(len(body))
     return bytes(body)

@@ -1,68 +1,192 @@
-"""The three model APIs: what their requests say and their replies hold, streamed or not."""
+"""Reads model calls. Each wire format is one module with the members of `WireFormat`, listed in `_FORMATS`."""
 
-from types import ModuleType
-from typing import Any
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Protocol
+from urllib.parse import unquote
 
 import msgspec
+from msgspec import Struct
 
-from flipwatch.core.model.trial_error import bad_reply
-from flipwatch.core.parsing.documents import too_deep
-from flipwatch.core.providers.faults import reported
-from flipwatch.core.providers.wire import chat, messages, responses
-from flipwatch.core.providers.wire.response import ModelResponse
+from flipwatch.core.limits import MAX_OUTPUT_BYTES, MIB
+from flipwatch.core.model.trial_error import TrialError, bad_reply
+from flipwatch.core.parsing.documents import as_text, too_deep
+from flipwatch.core.providers.faults import embedded_error
+from flipwatch.core.providers.wire import chat, gemini, messages, ollama, responses
+from flipwatch.core.providers.wire.response import FailedResponse, ModelResponse, unread_step
+from flipwatch.core.providers.wire.streams import is_stream, stream_events
+from flipwatch.core.providers.wire.usage import Billed, read_usage
 
-_APIS = {"/chat/completions": chat, "/messages": messages, "/responses": responses}
+__all__ = [
+    "FailedResponse",
+    "ModelRequest",
+    "ModelResponse",
+    "is_model_call",
+    "is_stream",
+    "read_request",
+    "read_response",
+    "unrecordable",
+]
 
 
-def _api(path: str) -> ModuleType | None:
-    return _APIS.get(path.partition("?")[0].removeprefix("/v1"))
+class WireFormat(Protocol):
+    """One vendor's way of writing a conversation and a model's response to it."""
+
+    @property
+    def PATH(self) -> re.Pattern[str]:
+        """Matches the path of a call, without its query."""
+
+    def conversation(self, request: dict[str, Any]) -> list[Any]:
+        """Return the request's system prompt and history as chat messages."""
+
+    def assemble(self, events: list[dict[str, Any]], /) -> Any:
+        """Return the document that a stream's events add up to."""
+
+    def read(self, document: dict[str, Any]) -> ModelResponse: ...
+
+
+_FORMATS: tuple[WireFormat, ...] = (chat, messages, responses, gemini, ollama)
+_MODEL_IN_PATH = re.compile(r"/(?:models|tunedModels|deployments)/([^/:]+)")
+# Calls that run a model, but in which it can take no action.
+_OTHER_INFERENCE = re.compile(
+    r"(/embeddings|/embed|/rerank|/images/\w+|/audio/\w+|/responses/compact"
+    r"|:(embedContent|batchEmbedContents|predict))$"
+)
+_TEXT_COMPLETION = re.compile(r"/completions$")
+_NO_INFERENCE = re.compile(
+    r"/(files|uploads|vector_stores|conversations|containers|cachedContents|moderations|traces)(/|$)"
+    r"|(/count_tokens|/input_tokens|:countTokens|:computeTokens|/tokenize|/detokenize|/cancel)$"
+    r"|/api/(show|pull|push|create|copy|blobs/.*)$"
+)
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class ModelRequest(Struct):
+    """A request to a model server, as far as it is understood."""
+
+    method: str
+    path: str
+    document: Any = None  # the parsed body, if that is JSON
+    model: str = ""
+    messages: list[Any] = []  # the conversation, as chat messages
+
+    @property
+    def endpoint(self) -> str:
+        return _endpoint(self.path)
+
+    @property
+    def inference(self) -> bool:
+        """Whether it is known to run a model and to do nothing else, so that it is safe to repeat."""
+        others = (_OTHER_INFERENCE, _TEXT_COMPLETION)
+        return self.method == "POST" and (
+            is_model_call(self.path) or any(pattern.search(self.endpoint) for pattern in others)
+        )
+
+
+def _endpoint(path: str) -> str:
+    return unquote(path.partition("?")[0]).rstrip("/")
+
+
+@lru_cache(maxsize=256)
+def _wire_format(path: str) -> WireFormat | None:
+    return next((each for each in _FORMATS if each.PATH.search(_endpoint(path))), None)
 
 
 def is_model_call(path: str) -> bool:
-    return _api(path) is not None
+    """Return whether a POST to this path holds a conversation in a known format."""
+    return _wire_format(path) is not None
 
 
-def is_stream(content_type: str) -> bool:
-    return "event-stream" in content_type
+def unrecordable(headers: Mapping[str, str]) -> str:
+    """Return why a request with these headers cannot be recorded, or "" if it can."""
+    if "websocket" in headers.get("upgrade", "").lower():
+        return "Flipwatch cannot record a websocket. Have the agent use HTTP, or remove the arm's `upstream`"
+    return ""
 
 
-def read_answer(path: str, body: bytes, content_type: str) -> ModelResponse:
-    api = _api(path)
-    assert api
+def read_request(method: str, path: str, body: bytes) -> ModelRequest:
+    """Never raises: whether a request is valid is for the server to say."""
+    request = ModelRequest(method, path)
+    if named := _MODEL_IN_PATH.search(request.endpoint):
+        request.model = named[1]
+    with suppress(*_MALFORMED):
+        request.document = msgspec.json.decode(body)
+        request.model = request.model or str(request.document.get("model") or "")
+        if method == "POST" and (wire := _wire_format(path)):
+            request.messages = wire.conversation(request.document)
+    return request
+
+
+def read_response(request: ModelRequest, body: bytes, content_type: str) -> ModelResponse | None:
+    """Read a response whose status was a success. Return None if the request ran no model.
+
+    Raise a TrialError if it holds an error, is cut short or malformed, or did not end in a known way.
+    """
+    if request.method != "POST":
+        fetched = request.method == "GET" and responses.FETCH_PATH.search(request.endpoint)
+        return _read(responses, body, content_type) if fetched else None
+    if wire := _wire_format(request.path):
+        return _read(wire, body, content_type)
+    if _NO_INFERENCE.search(request.endpoint):
+        return None
+    response = ModelResponse([], billed=_other_usage(body))
+    if not _OTHER_INFERENCE.search(request.endpoint):
+        response.steps.append(unread_step(f"Flipwatch does not know the format of POST {request.endpoint}"))
+    return response
+
+
+def _read(wire: WireFormat, body: bytes, content_type: str) -> ModelResponse:
     try:
-        if is_stream(content_type):
-            document = api.assemble([_checked(data) for data in _event_data(body)])
+        if is_stream(content_type) or body.startswith((b"data:", b"event:")):
+            document = wire.assemble([_decode(event) for event in stream_events(body, content_type)])
         else:
-            document = _checked(body)
-        answer: ModelResponse = api.answer(document)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            document = _decode(body)
+        response = wire.read(document)
+    except _MALFORMED as error:
         text = body.decode(errors="replace")
         raise bad_reply(
             f"the reply is not what this API sends ({error!r}): {text}", retryable=True
         ) from error
-    return answer
+    if len(body) > MAX_OUTPUT_BYTES:
+        texts = (step.text + as_text(step.arguments) for step in response.steps)
+        if sum(len(text.encode(errors="replace")) for text in texts) > MAX_OUTPUT_BYTES:
+            raise FailedResponse(**vars(too_long(MAX_OUTPUT_BYTES)), response=response)
+    return response
 
 
-def sent_messages(path: str, request: dict[str, Any]) -> list[Any]:
-    """The request's conversation, as chat messages."""
-    api = _api(path)
-    return list(api.conversation(request)) if api else []
+def too_long(limit: int) -> TrialError:
+    return bad_reply(f"the reply is longer than the limit of {limit // MIB} MiB")
 
 
-def _checked(text: bytes) -> Any:
+def _decode(text: bytes) -> Any:
     document = msgspec.json.decode(text)
     if text.count(b"[") + text.count(b"{") > 100 and too_deep(document):
         raise bad_reply("the reply is nested too deeply")
-    if document.get("error"):
-        raise reported(document["error"])
+    for each in document if isinstance(document, list) else [document]:
+        # A failed response of the Responses API is read whole, for its usage.
+        if each.get("error") and each.get("status") != "failed":
+            raise embedded_error(each["error"])
     return document
 
 
-def _event_data(body: bytes) -> list[bytes]:
-    """The data of each server-sent event."""
-    events = b"\n".join(body.splitlines()).split(b"\n\n")
-    data = (
-        b"\n".join(line[5:] for line in event.split(b"\n") if line.startswith(b"data:")).strip()
-        for event in events
-    )
-    return [text for text in data if text and text != b"[DONE]"]
+def _other_usage(body: bytes) -> list[Billed]:
+    with suppress(*_MALFORMED):
+        document = msgspec.json.decode(body)
+        return (
+            chat.usage(document)
+            or read_usage(document, "openai", "embeddings")
+            or read_usage(document, "openai", "images")
+            or responses.usage(document)
+            or ollama.usage(document)
+        )
+    return []
+
+
+def read_answer(path: str, body: bytes, content_type: str) -> ModelResponse:  # OLD
+    return read_response(ModelRequest("POST", path), body, content_type)  # type: ignore[return-value]
+
+
+def sent_messages(path: str, request: dict[str, Any]) -> list[Any]:  # OLD
+    return wire.conversation(request) if (wire := _wire_format(path)) else []

@@ -8,7 +8,7 @@ import pytest
 
 import flipwatch
 from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Usage
-from flipwatch.core.providers.faults import refusal
+from flipwatch.core.providers.faults import http_error
 from tests.model_server import HANG_UP, Raw, Say
 from tests.projects import model_arm
 
@@ -101,13 +101,13 @@ def test_a_fault_is_an_error_of_its_kind_and_never_a_verdict(project, server, re
 
 def test_retry_headers_are_read_in_the_sdks_order():
     def wait(headers):
-        return refusal(429, headers, b"").retry_after
+        return http_error(429, headers, b"").retry_after
 
     assert wait({"retry-after-ms": "1500", "retry-after": "9"}) == 1.5
     assert wait({"retry-after-ms": "soon", "retry-after": "9"}) == 9
     assert 28 < wait({"retry-after": formatdate(time.time() + 30, usegmt=True)}) <= 30
     assert wait({"retry-after": "nan"}) is None
-    assert not refusal(500, {"x-should-retry": "false"}, b"").retryable
+    assert not http_error(500, {"x-should-retry": "false"}, b"").retryable
 
 
 def test_everyone_backs_off_together_and_the_wait_is_not_the_trials(project, server):

@@ -1,0 +1,101 @@
+"""Separates a model's reasoning from its answer, where a server leaves both in one text."""
+
+import json
+import re
+
+# The marks that open and close reasoning in open models' chat templates.
+_MARKS = {
+    **{
+        f"<{tag}>": f"</{tag}>"
+        for tag in ("think", "thinking", "thought", "reasoning", "seed:think", "mm:think")
+    },
+    "[think]": "[/think]",  # Mistral
+    "◁think▷": "◁/think▷",  # Kimi
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|start_thinking|>": "<|end_thinking|>",  # Cohere
+    "<|channel>thought": "<channel|>",  # Gemma
+}
+_MARK = re.compile("|".join(map(re.escape, [*_MARKS, *_MARKS.values(), "```"])), re.I | re.A)
+_QUOTES = ("`", '"', "'")
+_ANSWER_WRAPPER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>")
+# OpenAI's harmony format. A server that drops these tokens leaves "analysis…assistantfinal…".
+_CHANNEL = re.compile(r"(?:<\|start\|>assistant)?<\|channel\|>(\w++).{0,200}?<\|message\|>")
+_CHANNEL_END = re.compile(r"<\|(?:end|return|call)\|>")
+
+
+def split_reasoning(text: str) -> tuple[str, str]:
+    """Return the reasoning and the answer. A text with no reasoning is the answer, unchanged."""
+    if not (split := _split_channels(text) or _split_marks(text)) or _is_json(text):
+        return "", text
+    reasoning, answer = split
+    return "\n\n".join(filter(None, map(str.strip, reasoning))), _ANSWER_WRAPPER.sub("", answer).strip()
+
+
+def _split_marks(text: str) -> tuple[list[str], str] | None:
+    """Reasoning opens at the start of a line, and runs to its closing mark or to the end.
+
+    A closing mark alone ends reasoning that the chat template opened. A mark that is quoted, and a pair that
+    opens inside a line or a code block, belong to the answer.
+    """
+    reasoning: list[str] = []
+    answer: list[str] = []
+    taken = 0  # the text before this is in one of the two lists
+    awaited, in_reasoning, in_code = "", False, False
+    for mark in _MARK.finditer(text):
+        name = mark[0].lower()
+        if name == "```":
+            in_code ^= not in_reasoning
+        elif _is_quoted(text, mark) or (awaited and name != awaited):
+            continue
+        elif name in _MARKS:
+            awaited = _MARKS[name]
+            if in_reasoning := not in_code and _starts_line(text, taken, mark.start()):
+                answer.append(text[taken : mark.start()])
+                taken = mark.end()
+        else:
+            if not awaited:
+                reasoning += answer
+                answer, in_code = [], False
+            if in_reasoning or not awaited:
+                reasoning.append(text[taken : mark.start()])
+                taken = mark.end()
+            awaited, in_reasoning = "", False
+    (reasoning if in_reasoning else answer).append(text[taken:])
+    return (reasoning, "".join(answer)) if reasoning else None
+
+
+def _starts_line(text: str, earliest: int, position: int) -> bool:
+    while position > earliest and text[position - 1] in " \t\ufeff":
+        position -= 1
+    return position == earliest or text[position - 1] == "\n"
+
+
+def _is_quoted(text: str, mark: re.Match[str]) -> bool:
+    before, after = text[mark.start() - 1 : mark.start()], text[mark.end() : mark.end() + 1]
+    return before == after and before in _QUOTES
+
+
+def _split_channels(text: str) -> tuple[list[str], str] | None:
+    """Only the `final` channel is the answer."""
+    if text.startswith("analysis") and "assistantfinal" in text:
+        reasoning, _, answer = text.removeprefix("analysis").rpartition("assistantfinal")
+        return [reasoning], answer
+    opening, *rest = _CHANNEL.split(text) if "<|channel|>" in text else [text]
+    if not rest or opening.endswith(_QUOTES):
+        return None
+    channels, messages = (
+        ["analysis", *rest[::2]],
+        [_CHANNEL_END.sub("", each) for each in [opening, *rest[1::2]]],
+    )
+    pairs = list(zip(channels, messages, strict=True))
+    answer = "\n".join(message for channel, message in pairs if channel == "final")
+    return [message for channel, message in pairs if channel != "final"], answer
+
+
+def _is_json(text: str) -> bool:
+    """A mark in a JSON document is inside one of its strings."""
+    try:
+        json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return True
