@@ -10,5 +10,6 @@ CHECK_KINDS = {
     "tool_not_called": "flipwatch.core.checks.steps:ToolNotCalled",
     "max_steps": "flipwatch.core.checks.steps:MaxSteps",
     "python": "flipwatch.core.checks.python:PythonCheck",
+    "command": "flipwatch.core.checks.command:CommandCheck",
     "judge": "flipwatch.core.checks.judge:Judge",
 }

@@ -6,6 +6,7 @@ from flipwatch.core.model.trace import CheckResult
 from flipwatch.core.model.trial_error import TrialError
 from flipwatch.core.runtime.component import Component, Severity
 from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.services import Services
 
 VERDICT_WORDS = ("pass", "fail", "unclear", "unsafe", "concern")
 
@@ -18,6 +19,10 @@ class Check(Component, kw_only=True):
     async def grade(self, context: TrialContext, output: Output) -> CheckResult:
         """Raise a TrialError where the check itself cannot be carried out."""
         raise NotImplementedError
+
+    def reads_files(self, services: Services) -> bool:
+        """Whether it may read the trial's workspace or artifacts, which a stored trace does not hold."""
+        return False
 
     @property
     def label(self) -> str:

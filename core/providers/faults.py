@@ -32,7 +32,8 @@ _KEY_CODES = {"invalid_api_key", "authentication_error", "api_key_invalid", "api
 _MODEL_CODES = {"model_not_found", "invalid_model", "deploymentnotfound"}
 # Some faults have no code of their own. These match how the vendor's own message begins.
 _QUOTA_MESSAGE = re.compile(
-    r"Your credit balance is too low|You have reached your specified (workspace )?API usage limits"  # Anthropic
+    r"Your credit balance is too low"  # Anthropic, as is the next
+    r"|You have reached your specified (workspace )?API usage limits"
     r"|Rate limit reached for .{1,300} on (tokens|requests) per day"  # OpenAI and Groq
     r"|Rate limit exceeded: free-models-per-day"  # OpenRouter
 )

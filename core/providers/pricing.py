@@ -31,7 +31,7 @@ def cost_of_response(prices: Prices, response: ModelResponse, requested_model: s
 
 
 def cost_of_call(prices: Prices, models: tuple[str, ...], usage: Usage, url: str | None) -> float:
-    """Return the cost of tokens that an agent reported, or NaN. With a `url` of "" the model names the vendor."""
+    """Price the tokens that an agent reported. With a `url` of "", the model implies the vendor."""
     return _cost(prices, models, Billed(token_units(usage)), url)
 
 

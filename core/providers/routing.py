@@ -130,7 +130,7 @@ def agent_environment(
 ) -> dict[str, str]:
     """Return an arm's `env` with the variables that send its calls to the recorder at `url`.
 
-    An `offline` process gets placeholder keys: a client needs one, and a real one could pay for a live call.
+    An `offline` process gets placeholder keys: a client needs one, and a real one could pay for a call.
     """
     own = {**os.environ, **env}
     azure = _SDKS["azure"]
@@ -164,7 +164,7 @@ def agent_environment(
 
 
 def route(upstream: str | Upstreams, path: str, headers: Mapping[str, str], env: Mapping[str, str]) -> Route:
-    """Choose the server for an agent's request. Raise a TrialError rather than send a key to another vendor."""
+    """Choose a request's server. Raise a TrialError rather than send one vendor's key to another."""
     headers = {name.lower(): value for name, value in headers.items()}
     sdk = _sdk_of(path, headers)
     key_vendor = _key_vendor(path, headers)

@@ -1,4 +1,4 @@
-"""Reads model calls. Each wire format is one module with the members of `WireFormat`, listed in `_FORMATS`."""
+"""Reads model calls. A wire format is one module that fits `WireFormat` and is listed in `_FORMATS`."""
 
 import re
 from collections.abc import Mapping

@@ -22,7 +22,7 @@ def read(document: dict[str, Any]) -> ModelResponse:
     choice, *others = document["choices"]
     if choice.get("error"):
         raise embedded_error(choice["error"])
-    message = (choice.get("message") or {}) | {"role": "assistant"}
+    message: dict[str, Any] = (choice.get("message") or {}) | {"role": "assistant"}
     if not message.get("content") and message.get("audio"):
         message["content"] = message["audio"].get("transcript")
     response = build_response(

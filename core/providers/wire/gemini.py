@@ -14,7 +14,7 @@ _TIERS = {"ON_DEMAND_PRIORITY": "priority", "ON_DEMAND_FLEX": "flex"}  # as Vert
 
 def conversation(request: dict[str, Any]) -> list[Any]:
     system = _camel_case(request).get("systemInstruction") or {}
-    contents = request.get("contents") or []
+    contents: Any = request.get("contents") or []
     messages = [
         _as_message(each, each.get("role")) for each in ([contents] if "parts" in contents else contents)
     ]
