@@ -19,7 +19,8 @@ def test_openai_and_anthropic_messages_give_the_same_steps():
         {"role": "user", "content": [result]},
         {"role": "assistant", "content": [{"type": "text", "text": "It has shipped."}]},
     ]
-    assert chat_steps(CHAT) == chat_steps(anthropic) == STEPS
+    assert chat_steps(CHAT) == STEPS
+    assert chat_steps(anthropic) == [STEPS[0], Step("reasoning", "Hm."), *STEPS[1:]]
 
 
 def test_broken_arguments_stay_text():
