@@ -1,64 +1,238 @@
-"""Flipwatch from Python."""
+"""Flipwatch from Python. Each function's options are those of the command of the same name."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, Literal, ParamSpec, TypeVar
 
+from flipwatch.core.errors import InputError, suggest
+from flipwatch.core.model.results import Source
 from flipwatch.core.model.summary import Summary
 from flipwatch.core.parsing.settings import convert
 from flipwatch.core.readers import ReadOptions, open_results
+from flipwatch.core.reports.records import trial_records
 from flipwatch.core.runner.events import Ended, Event
 from flipwatch.core.runner.job import Job
 from flipwatch.core.runner.runner import events
 from flipwatch.core.summary import summarise
 
 StrPath = str | PathLike[str]
+Names = str | Sequence[str]
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+_JOB_FIELDS = {"out": "path", "experiment": "path", "case": "cases", "family": "families", "arm": "arms"}
 
 
-def stream(suite: StrPath, *, out: StrPath | None = None, **options: Any) -> AsyncGenerator[Event]:
-    """Run a suite as a stream of events. `options` are those of `flipwatch run`, such as `repeat`."""
-    return events(_job(suite=suite, path=out, **options))
+def _checked(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Refuse an unknown or missing argument with an InputError."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def checked(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> _Result:
+        name = f"flipwatch.{function.__name__}"
+        for option in options.keys() - signature.parameters.keys():
+            raise InputError(name, f"unknown option; {suggest(option, signature.parameters)}", option)
+        try:
+            signature.bind(*arguments, **options)
+        except TypeError as error:
+            raise InputError(name, str(error)) from None
+        return function(*arguments, **options)
+
+    return checked
 
 
-def stream_resumed(experiment: StrPath, **options: Any) -> AsyncGenerator[Event]:
-    """Run what an experiment lacks, as a stream of events. `options` are those of `flipwatch resume`."""
-    return events(_job(path=experiment, **options))
-
-
-def run(suite: StrPath, *, out: StrPath | None = None, **options: Any) -> Summary:
+@_checked
+def run(
+    suite: StrPath,
+    *,
+    out: StrPath | None = None,
+    repeat: int | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    spending_cap: float | None = None,
+    seed: int | None = None,
+    aa: bool = False,
+    fixtures: StrPath | None = None,
+    scheduler: str | None = None,
+    case: Names = (),
+    family: Names = (),
+    arm: Names = (),
+    flipping: StrPath | None = None,
+    failing: StrPath | None = None,
+    against: StrPath | None = None,
+    share: bool = False,
+) -> Summary:
     """Run a suite to its end."""
-    return _finish(stream(suite, out=out, **options))
+    return _finish(events(_job(locals())))
 
 
-def resume(experiment: StrPath, **options: Any) -> Summary:
+@_checked
+def stream(
+    suite: StrPath,
+    *,
+    out: StrPath | None = None,
+    repeat: int | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    spending_cap: float | None = None,
+    seed: int | None = None,
+    aa: bool = False,
+    fixtures: StrPath | None = None,
+    scheduler: str | None = None,
+    case: Names = (),
+    family: Names = (),
+    arm: Names = (),
+    flipping: StrPath | None = None,
+    failing: StrPath | None = None,
+    against: StrPath | None = None,
+    share: bool = False,
+) -> AsyncGenerator[Event]:
+    """Run a suite as a stream of events."""
+    return events(_job(locals()))
+
+
+@_checked
+def resume(
+    experiment: StrPath,
+    *,
+    errors: bool = False,
+    repeat: int | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    spending_cap: float | None = None,
+    scheduler: str | None = None,
+    accept_code_change: bool = False,
+) -> Summary:
     """Run what an experiment lacks."""
-    return _finish(stream_resumed(experiment, **options))
+    return _finish(events(_job(locals())))
 
 
-def control(experiment: StrPath, **options: Any) -> Summary:
-    """Replay an experiment's fixtures through each arm's harness. The agent's tools run again."""
-    return _finish(events(_job(task="control", path=experiment, **options)))
+@_checked
+def stream_resumed(
+    experiment: StrPath,
+    *,
+    errors: bool = False,
+    repeat: int | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    spending_cap: float | None = None,
+    scheduler: str | None = None,
+    accept_code_change: bool = False,
+) -> AsyncGenerator[Event]:
+    """Run what an experiment lacks, as a stream of events."""
+    return events(_job(locals()))
 
 
-def rejudge(experiment: StrPath, **options: Any) -> Summary:
-    """Judge an experiment's frozen traces `repeat` more times."""
-    return _finish(events(_job(task="rejudge", path=experiment, **options)))
+@_checked
+def control(
+    experiment: StrPath,
+    *,
+    latencies: bool = False,
+    concurrency: int | None = None,
+    scheduler: str | None = None,
+) -> Summary:
+    """Replay an experiment's recorded responses through each arm. The agent's tools run again."""
+    return _finish(events(_job(locals(), task="control")))
 
 
-def report(*paths: StrPath, **options: Any) -> Summary:
-    """Summarise experiments or other tools' results. `options` are the reader flags, such as `score`."""
-    if isinstance(options.get("arm"), str):
-        options["arm"] = (options["arm"],)
-    with closing(open_results([fspath(path) for path in paths], ReadOptions(**options))) as source:
+@_checked
+def rejudge(experiment: StrPath, *, repeat: int | None = None, concurrency: int | None = None) -> Summary:
+    """Judge an experiment's stored traces `repeat` more times."""
+    return _finish(events(_job(locals(), task="rejudge")))
+
+
+@_checked
+def regrade(
+    experiment: StrPath,
+    *,
+    out: StrPath | None = None,
+    concurrency: int | None = None,
+    spending_cap: float | None = None,
+) -> Summary:
+    """Grade an experiment's trials with its suite's present checks, into a new experiment."""
+    options = {"regrade": experiment, "out": out, "concurrency": concurrency, "spending_cap": spending_cap}
+    return _finish(events(_job(options)))
+
+
+@_checked
+def report(
+    *paths: StrPath,
+    case: str | None = None,
+    run: str | None = None,
+    arm: Names = (),
+    input: str | None = None,
+    verdict: str | None = None,
+    score: str | None = None,
+    compliant: str | None = None,
+    family: str | None = None,
+    severity: str | None = None,
+    error: str | None = None,
+    cost: str | None = None,
+    selection: str | None = None,
+    later: str | None = None,
+    start: float | None = None,
+    later_start: float | None = None,
+    direction: Literal["higher", "lower"] = "higher",
+    threshold: float | None = None,
+    scorer: str | None = None,
+    passing: Names = (),
+) -> Summary:
+    """Summarise experiments, or other tools' results."""
+    with _opened(**locals()) as source:
         return summarise(source.results)
 
 
-def _job(**fields: Any) -> Job:
-    plain = {name: fspath(value) if isinstance(value, PathLike) else value for name, value in fields.items()}
-    return convert(plain, Job, "options")
+@_checked
+def trials(
+    *paths: StrPath,
+    traces: bool = False,
+    case: str | None = None,
+    run: str | None = None,
+    arm: Names = (),
+    input: str | None = None,
+    verdict: str | None = None,
+    score: str | None = None,
+    compliant: str | None = None,
+    family: str | None = None,
+    severity: str | None = None,
+    error: str | None = None,
+    cost: str | None = None,
+    selection: str | None = None,
+    later: str | None = None,
+    start: float | None = None,
+    later_start: float | None = None,
+    direction: Literal["higher", "lower"] = "higher",
+    threshold: float | None = None,
+    scorer: str | None = None,
+    passing: Names = (),
+) -> list[dict[str, Any]]:
+    """Return one record for each stored trial, with its trace if `traces`, as a DataFrame takes them."""
+    with _opened(**{name: value for name, value in locals().items() if name != "traces"}) as source:
+        return list(trial_records(source, traces=traces))
+
+
+def _opened(paths: Sequence[StrPath], **options: Any) -> closing[Source]:
+    files = convert([_plain(path) for path in paths], list[str], "paths")
+    if not files:
+        raise InputError("paths", "name at least one file or folder")
+    return closing(open_results(files, ReadOptions.from_arguments(**options)))
+
+
+def _job(arguments: dict[str, Any], **fields: Any) -> Job:
+    for name, value in arguments.items():
+        one_name = name in ("case", "family", "arm") and isinstance(value, str)
+        fields[_JOB_FIELDS.get(name, name)] = [value] if one_name else _plain(value)
+        if name in ("suite", "experiment", "regrade") and not value:
+            raise InputError("options", "name a file", name)
+    return convert(fields, Job, "options")
+
+
+def _plain(value: object) -> object:
+    return fspath(value) if isinstance(value, PathLike) else value
 
 
 def _finish(stream: AsyncGenerator[Event]) -> Summary:

@@ -40,6 +40,8 @@ class _Pace:
 
 
 class PlainProgress:
+    """Prints a runner's events: a line of counts now and then, and the first errors and sev-1s."""
+
     def __init__(self, *, warned: bool = False) -> None:
         self._warned = warned
         self._pace, self._done_at_start = _Pace(), 0
@@ -54,7 +56,12 @@ class PlainProgress:
             self._pace, self._done_at_start, self._counts = _Pace(), event.done, Counter()
             if event.stage == "control" and not self._warned:
                 say(CONTROL_WARNING)
-            doing = {"live": "running", "control": "replaying", "rejudge": "judging again"}[event.stage]
+            doing = {
+                "live": "running",
+                "control": "replaying",
+                "rejudge": "judging again",
+                "fork": "forking",
+            }[event.stage]
             left = f"{event.total - event.done:,} of {event.total:,} planned"
             say(f"{one_line(event.name)}: {doing} {left}, in {event.path}")
         elif isinstance(event, Progressed) and self._pace.due():
@@ -63,13 +70,14 @@ class PlainProgress:
             if (made := event.done - self._done_at_start) and event.done < event.total:
                 seconds = (time.monotonic() - self._pace.started) / made * (event.total - event.done)
                 parts.append(f"{duration(seconds)} left")
-            parts += ["paused"] * event.paused + [f"throttled for {event.backoff:.0f} s"] * (
-                event.backoff > 0.5
-            )
+            if event.paused:
+                parts.append("paused")
+            if event.backoff > 0.5:
+                parts.append(f"throttled for {event.backoff:.0f} s")
             say("  " + " · ".join(parts))
 
     def _count(self, trial: "TrialFinished") -> None:
-        if trial.stage == "control" and not trial.error:  # a replayed verdict is no news
+        if trial.stage in ("control", "fork") and not trial.error:  # those verdicts are no news
             return
         word = trial.error or ("sev-1" if trial.severity == 1 else trial.verdict or "scored")
         self._counts[word] += 1

@@ -39,6 +39,7 @@ class TrialResult(Struct):
     capped: bool = False  # the spending cap cut it short, so it is not stored
     shared_calls: int = 0  # answered from another arm's recording
     shared_dollars: float = 0.0  # what those would have cost
+    notes: list[str] = []  # for the experiment's notes
 
 
 class Executor(Protocol):

@@ -27,6 +27,8 @@ Columns = Mapping[str, NDArray[Any]]
 
 
 class ArmInfo(Struct, omit_defaults=True):
+    """What a design says of one arm."""
+
     name: str
     kind: str = ""
     factors: dict[str, str] = {}  # such as {"agent": "pi", "model": "glm-5.3"}
@@ -36,6 +38,8 @@ class ArmInfo(Struct, omit_defaults=True):
 
 
 class CaseInfo(Struct, omit_defaults=True, gc=False):
+    """What a design says of one case."""
+
     id: str
     family: str = ""
     critical: bool = False
@@ -91,6 +95,9 @@ class Design(Struct, omit_defaults=True):
     incomparable: list[str] = []  # cases whose fields or checks differ between the arms' experiments
     new_cases: list[str] = []  # those that a stored baseline lacks
     removed_cases: list[str] = []  # those of a stored baseline that the suite no longer has
+    combined: bool = (
+        False  # put together from several files, among them experiments that fixed their own test
+    )
     regraded: Regrading | None = None
 
     @property
@@ -122,6 +129,10 @@ class Progress(Struct, omit_defaults=True):
     side_done: int = 0  # of the control or the rejudging under way
     side_total: int = 0
     notes: list[str] = []  # shown with the results, such as why another tool's headline differs
+
+    def runs_of(self, case: int | None) -> int:
+        """Return the target for one case, or with None for all."""
+        return self.runs if case is None else max(self.runs, self.case_runs.get(case, 0))
 
 
 class Trials:
@@ -195,8 +206,18 @@ class Trials:
                 self._columns[name] = grown
 
 
+class PooledFile(Struct):
+    """One of the files of a folder that were read as further runs."""
+
+    name: str
+    started: float | None  # Unix time
+    rows: tuple[int, int]  # its trials are at these positions of `Results.trials`, the end excluded
+
+
 @dataclass
 class Results:
+    """An experiment's design, progress and trials."""
+
     design: Design
     progress: Progress = field(default_factory=Progress)
     trials: Trials = field(default_factory=Trials)  # reviews applied; the grid also marks RUNNING, SKIPPED
@@ -209,6 +230,7 @@ class Results:
     reviews: dict[tuple[int, int, int], Review] = field(default_factory=dict)
     rejudged: list[Rejudgement] = field(default_factory=list)
     chances: dict[int, NDArray[np.float64]] = field(default_factory=dict)  # adaptive: run → π by case
+    pooled: list[PooledFile] = field(default_factory=list)
     labels: list[str] = field(default_factory=lambda: [""])
 
     def __post_init__(self) -> None:

@@ -2,9 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -53,17 +51,6 @@ def convert(table: object, shape: type[T], file: object, place: str = "") -> T:
         else:
             cause = _in_plain_words(cause, shape, keys)
         raise InputError(file, cause, ".".join(filter(None, [place, *keys]))) from None
-
-
-def convert_kind(table: object, kinds: Mapping[str, str], file: object, place: str) -> Any:
-    """`kinds` maps each value of `kind` to its class, as `module:name`."""
-    if not isinstance(table, dict):
-        raise InputError(file, "expected a table", place)
-    kind = table.get("kind")
-    if not isinstance(kind, str) or kind not in kinds:
-        problem = "this key is required" if kind is None else f"unknown kind {kind!r}"
-        raise InputError(file, f"{problem}; {suggest(str(kind or ''), kinds)}", f"{place}.kind")
-    return convert(table, resolve_name(kinds[kind]), file, place)
 
 
 def _in_plain_words(cause: str, shape: Any, keys: list[str]) -> str:

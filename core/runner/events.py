@@ -11,11 +11,11 @@ from flipwatch.core.model.trace import Trace
 
 
 class Started(Struct, frozen=True):
-    """A stage has begun: the live trials, a control or a rejudging."""
+    """A stage has begun: the live trials, a control, a rejudging or forks."""
 
     path: Path
     name: str
-    stage: Literal["live", "control", "rejudge"]
+    stage: Literal["live", "control", "rejudge", "fork"]
     done: int
     total: int  # trials; for a repeated command, runs
 
@@ -23,7 +23,7 @@ class Started(Struct, frozen=True):
 class TrialFinished(Struct, frozen=True):
     """Sent once the trial is safe in the file."""
 
-    stage: Literal["live", "control", "hunt"]
+    stage: Literal["live", "control", "hunt", "confirm", "fork"]
     arm: str
     case: str
     run: int
@@ -44,6 +44,8 @@ class Progressed(Struct, frozen=True):
 
 
 class Ended(Struct, frozen=True):
+    """Sent last."""
+
     path: Path
     summary: Summary
 

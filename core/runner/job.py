@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from flipwatch.core.limits import MAX_CONCURRENCY
+from flipwatch.core.model.forks import ForkRequest
 
-Task = Literal["live", "control", "rejudge"]
+Task = Literal["live", "control", "rejudge", "fork"]
 
 
 class Job(Struct, kw_only=True, forbid_unknown_fields=True):
-    """A suite or a command starts an experiment at `path`; with neither, the one there goes on."""
+    """A suite, a command or `regrade` starts an experiment at `path`. Else the one there goes on."""
 
     task: Task = "live"
     path: str | None = None
@@ -28,3 +29,14 @@ class Job(Struct, kw_only=True, forbid_unknown_fields=True):
     errors: bool = False
     accept_code_change: bool = False
     latencies: bool = False
+    # These choose a part of the suite.
+    cases: list[str] = []  # ids or glob patterns
+    families: list[str] = []
+    arms: list[str] = []
+    flipping: str | None = None  # a results file
+    failing: str | None = None
+    against: str | None = None  # an experiment that holds the baseline
+    share: bool = False
+    regrade: str | None = None  # an experiment whose trials are graded again, into `path`
+    only_case: int | None = None  # the position of the one case that `repeat` is for
+    fork: ForkRequest | None = None

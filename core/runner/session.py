@@ -1,4 +1,4 @@
-"""One sitting at an experiment: keeps workers busy, hears requests, and tells viewers where it stands."""
+"""One runner's time on an experiment: starts work, takes viewers' requests and publishes its progress."""
 
 import asyncio
 import math
@@ -11,8 +11,11 @@ from msgspec import structs
 
 from flipwatch.core.harness.executor import TrialResult
 from flipwatch.core.model.records import ErrorKind, Outcome, Stage
+from flipwatch.core.model.request import Request
+from flipwatch.core.runner.budget import Budget
 from flipwatch.core.runner.events import Event, Progressed, Started, TrialFinished
 from flipwatch.core.runner.job import Task
+from flipwatch.core.runtime.meter import Meter
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.store.writer import Writer
 
@@ -23,6 +26,8 @@ _STAGE_NAMES: dict[Stage, Any] = {stage: stage.name.lower() for stage in Stage}
 
 
 class Work(Protocol):
+    """A stage that a session drives: live trials, a control, a rejudging or forks."""
+
     concurrency: int
     done: int
 
@@ -36,6 +41,8 @@ class Work(Protocol):
 
 
 class LiveWork(Work, Protocol):
+    """Work that fills the grid, and can be given more runs."""
+
     def extend(self, runs: int) -> None: ...
 
     def conclude(self) -> None:
@@ -43,13 +50,16 @@ class LiveWork(Work, Protocol):
 
 
 class Session:
+    """Keeps up to `concurrency` pieces of work in flight, and stores what they return."""
+
     def __init__(
         self,
         experiment: ExperimentFile,
         writer: Writer,
         emit: Callable[[Event], None],
-        on_request: Callable[[str, int], None],
+        on_request: Callable[[Request], None],
         last_request: int,
+        meter: Meter,
     ) -> None:
         self.experiment, self.writer = experiment, writer
         self.design = experiment.results.design
@@ -65,6 +75,7 @@ class Session:
         self._abandon_at = math.inf
         self._published: object = None
         self._wake = asyncio.Event()
+        self.budget = Budget(meter, experiment.results, writer, self.stop)
 
     @property
     def load(self) -> int:
@@ -105,7 +116,7 @@ class Session:
 
         try:
             while not failures and time.monotonic() < self._abandon_at:
-                self._hear_requests()
+                self._take_requests()
                 if self.writer.failure:
                     raise self.writer.failure
                 if self.writer.was_moved():  # a lock goes by the name, so a second runner could start
@@ -114,19 +125,21 @@ class Session:
                 self._publish(task, work)
                 if not self._tasks and (self.stop_reason or self.giving_way or not self.paused):
                     break
-                await self._nap()
+                await self._sleep_until_woken()
         finally:
             await self._abandon()
-            if task != "live":
+            if task in ("control", "rejudge"):
                 self._note_if_cut_short(task, work)
         if failures:
             raise failures[0]
 
-    def save(self, stage: Stage, finished: TrialResult, *, again: bool = False) -> None:
-        trial = finished.trial
+    def save(self, stage: Stage, result: TrialResult, *, again: bool = False) -> None:
+        trial = result.trial
         trial.finished = time.time()
-        trial.model, trial.worker = self._label(finished.model), self._label(finished.worker)
-        self.writer.add(trial, finished.trace, finished.fixtures, stage, again=again)
+        trial.model, trial.worker = self._label(result.model), self._label(result.worker)
+        self.writer.add(trial, result.trace, result.fixtures, stage, again=again)
+        for note in result.notes:
+            self.note(note)
         outcome = Outcome(trial.outcome)
         self.announce(
             TrialFinished(
@@ -138,9 +151,14 @@ class Session:
                 outcome.severity,
                 ErrorKind(trial.error).word if trial.error else None,
                 None if math.isnan(trial.score) else trial.score,
-                finished.trace,
+                result.trace,
             )
         )
+
+    def update_design(self, **fields: Any) -> None:
+        if (design := structs.replace(self.design, **fields)) != self.design:
+            self.design, self.budget.meter.cap = design, design.spending_cap
+            self.writer.set_design(design)
 
     def note(self, text: str) -> None:
         if text not in self.progress.notes:
@@ -162,6 +180,7 @@ class Session:
             await asyncio.sleep(0.005)
 
     def sign_off(self) -> None:
+        """Record that no runner is at work any more."""
         progress = self.progress
         progress.activity, progress.in_flight, progress.backoff_until = None, [], 0.0
         if progress.status == "running":
@@ -174,7 +193,7 @@ class Session:
         if work.done < work.total:
             self.note(f"{opening}, after {work.done:,} of {work.total:,} trials. {self.stop_reason}".strip())
 
-    async def _nap(self) -> None:
+    async def _sleep_until_woken(self) -> None:
         timer = self._loop.call_later(_TICK_SECONDS, self._wake.set)
         await self._wake.wait()
         self._wake.clear()
@@ -189,17 +208,17 @@ class Session:
             await asyncio.gather(*self._tasks, return_exceptions=True)
         self.giving_way = was_giving_way
 
-    def _hear_requests(self) -> None:
-        for number, action, count in self.experiment.requests(self._last_request):
+    def _take_requests(self) -> None:
+        for number, request in self.experiment.requests(self._last_request).items():
             self._last_request = number
             self.writer.drop_requests(number)
-            if action == "stop":
+            if request.action == "stop":
                 self.stop("Stopped on request.")
-            elif action == "pause":
+            elif request.action == "pause":
                 self.paused = True
             else:
                 self.paused = False
-                self._on_request(action, count)
+                self._on_request(request)
 
     def _publish(self, task: Task, work: Work) -> None:
         progress, backoff = self.progress, work.backoff_seconds()

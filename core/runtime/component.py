@@ -14,6 +14,8 @@ Severity = Annotated[int, Meta(ge=1, le=3)]
 
 
 class Component(Struct, tag_field="kind", forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
+    """An arm or a check."""
+
     @property
     def kind(self) -> str:
         return str(self.__struct_config__.tag)

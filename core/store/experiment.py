@@ -14,11 +14,13 @@ import zstandard
 from flipwatch.core.limits import MAX_RESULT_BYTES
 from flipwatch.core.model.forks import Fork
 from flipwatch.core.model.records import ErrorKind, Outcome, Rejudgement, Review, Stage
-from flipwatch.core.model.results import Design, Progress, Results, Spend
+from flipwatch.core.model.request import Request
+from flipwatch.core.model.results import Progress, Results, Spend
 from flipwatch.core.model.trace import Fixture, Trace
 from flipwatch.core.stats.draws import drawn
-from flipwatch.core.store.figures import unpack
-from flipwatch.core.store.lock import has_runner, last_words
+from flipwatch.core.store.figures import CompressedTrial, unpack
+from flipwatch.core.store.lock import failure_note, has_runner
+from flipwatch.core.store.migration import read_design
 from flipwatch.core.store.run_config import RunConfig
 from flipwatch.core.store.schema import CELL, connect, damaged, explained, is_sqlite
 
@@ -35,6 +37,8 @@ def is_experiment(path: Path) -> bool:
 
 
 class ExperimentFile:
+    """An open experiment file, as a `Source` of results. Only reviews and requests are written through it."""
+
     def __init__(self, path: Path) -> None:
         self.path = Path(path)
         self._connection = connect(self.path)
@@ -77,6 +81,17 @@ class ExperimentFile:
     def fixtures(self, arm: int, case: int, run: int, stage: Stage = Stage.LIVE) -> list[Fixture]:
         return self._unpack("fixtures", list[Fixture], (stage, arm, case, run)) or []
 
+    def compressed_trials(self, arm: int) -> Iterator[CompressedTrial]:
+        """Yield an arm's live trials, with reviews applied, for copying into another file."""
+        sql = (
+            'SELECT "case", run, trace, fixtures FROM trials JOIN traces USING (id) '
+            "WHERE stage = ? AND arm = ? AND superseded = 0"
+        )
+        with self._using() as connection:
+            for case, run, trace, fixtures in connection.execute(sql, [int(Stage.LIVE), arm]):
+                if trial := self.results.trials.find(arm, case, run):
+                    yield CompressedTrial(trial, trace, fixtures)
+
     def config(self) -> RunConfig:
         config = self._meta("recipe", RunConfig) or RunConfig()
         config.follow(self.path.resolve().parent)
@@ -93,14 +108,25 @@ class ExperimentFile:
     def review(self, review: Review) -> None:
         self._query("INSERT INTO reviews (review) VALUES (?)", [msgspec.json.encode(review)])
 
-    def add_request(self, action: str, count: int = 0) -> int:
+    def add_request(self, request: Request) -> int:
+        """Leave a request for the runner, and return its id."""
+        values: dict[str, object] = {"action": request.action, "count": request.count}
+        if request != Request(request.action, request.count):
+            values["details"] = msgspec.json.encode(request)
+        sql = f"INSERT INTO requests ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
         with self._using() as connection:
-            cursor = connection.execute("INSERT INTO requests (action, count) VALUES (?, ?)", [action, count])
-            return cursor.lastrowid or 0
+            return connection.execute(sql, list(values.values())).lastrowid or 0
 
-    def requests(self, after: int = 0) -> list[tuple[int, str, int]]:
-        """Those that no runner has taken: id, action and count."""
-        return self._query("SELECT id, action, count FROM requests WHERE id > ? ORDER BY id", [after])
+    def requests(self, after: int = 0) -> dict[int, Request]:
+        """Return the requests that no runner has taken, by id."""
+        rows = self._query("SELECT * FROM requests WHERE id > ? ORDER BY id", [after])
+        with explained(self.path):
+            return {
+                number: msgspec.json.decode(details[0], type=Request)
+                if any(details)
+                else Request(action, count)
+                for number, action, count, *details in rows
+            }
 
     @contextmanager
     def _using(self) -> Iterator[sqlite3.Connection]:
@@ -140,15 +166,16 @@ class ExperimentFile:
         if generation == self._seen_generation and not self._is_reopened(progress):
             results = self.results
         else:
-            design = self._meta("design", Design)
-            if design is None:
-                raise damaged(self.path, "its design is missing")
-            results = Results(design, progress)
+            results = Results(read_design(self._connection), progress)
             self._last_id = {}
             self._marked = []
         results.progress = progress
         results.labels = self._meta("labels", list[str]) or [""]
-        results.trials.reserve(len(results.design.arms), len(results.design.cases), progress.runs)
+        results.trials.reserve(
+            len(results.design.arms),
+            len(results.design.cases),
+            max([progress.runs, *progress.case_runs.values()]),
+        )
         results.spend = self._meta("spend", Spend)
         self._read_trials(results)
         if len(results.fork_trials):
@@ -166,7 +193,7 @@ class ExperimentFile:
             raise damaged(self.path, "its progress is missing")
         if not alive:
             if progress.status == "running":
-                progress.status, progress.reason = "stopped", last_words(self.path) or _RUNNER_DIED
+                progress.status, progress.reason = "stopped", failure_note(self.path) or _RUNNER_DIED
             progress.activity, progress.in_flight, progress.backoff_until = None, [], 0.0
         return progress
 

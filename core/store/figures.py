@@ -1,6 +1,7 @@
 """A trial's figures as bytes. SQLite keeps no checksums, and a flipped byte must not become a verdict."""
 
 import struct
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import astuple
@@ -27,3 +28,11 @@ def unpack(rows: list[bytes]) -> NDArray[np.void] | None:
         return None
     totals = np.frombuffer(packed, "<u4").reshape(len(rows), -1).sum(axis=1, dtype=np.uint32)
     return np.frombuffer(packed, _STORED) if (totals == _TOTAL).all() else None
+
+
+class CompressedTrial(NamedTuple):
+    """A trial with its trace and fixtures as they are stored."""
+
+    trial: Trial
+    trace: bytes
+    fixtures: bytes | None

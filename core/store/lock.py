@@ -16,6 +16,8 @@ def _lock_path(experiment: Path) -> Path:
 
 
 class RunnerLock:
+    """The lock that a runner holds on an experiment file."""
+
     def __init__(self, experiment: Path) -> None:
         self._path = _lock_path(experiment)
         # A viewer's probe holds the lock for an instant, so one refusal proves nothing.
@@ -38,11 +40,11 @@ class RunnerLock:
     def _write_note(self, note: str) -> None:
         os.pwrite(self._descriptor, note.encode()[:_NOTE_BYTES].ljust(_NOTE_BYTES), 0)
 
-    def release(self, last_words: str = "") -> None:
-        """`last_words` tell viewers what could not be written to the experiment file itself."""
+    def release(self, failure_note: str = "") -> None:
+        """`failure_note` tells viewers what could not be written to the experiment file itself."""
         with suppress(OSError):
-            if last_words:
-                self._write_note(last_words)
+            if failure_note:
+                self._write_note(failure_note)
             else:
                 self._path.unlink()
         os.close(self._descriptor)
@@ -57,7 +59,7 @@ def has_runner(experiment: Path) -> bool:
     return False
 
 
-def last_words(experiment: Path) -> str:
+def failure_note(experiment: Path) -> str:
     try:
         return _lock_path(experiment).read_text(errors="replace").strip()
     except OSError:

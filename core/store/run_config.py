@@ -4,15 +4,28 @@ from os.path import relpath
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+CODE = "the code in "  # starts the name of a code file's digest in `RunConfig.identity`
+
+
+class Scope(Struct, omit_defaults=True):
+    """The part of a suite that an experiment runs. An empty list means all."""
+
+    arms: list[str] = []
+    cases: list[str] = []  # ids
+    stored_arm: str = ""  # the name of a baseline copied from another experiment, which comes first
 
 
 class RunConfig(Struct, omit_defaults=True):
+    """The suite or command of an experiment, and the options that it was run with."""
+
     folder: str = ""  # where paths are relative to, and commands run
     suite_path: str = ""
     home: str = ""  # the folder that the experiment file was in
     suite: dict[str, Any] = {}  # the suite's tables, cases included, secrets removed
     aa: bool = False
+    scope: Scope = field(default_factory=Scope)
     identity: dict[str, str] = {}  # a digest of each part that must not change
     command: list[str] = []  # in place of a suite
     junit: str | None = None

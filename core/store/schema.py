@@ -12,14 +12,15 @@ import zstandard
 from flipwatch.core.errors import StoreError
 
 APPLICATION_ID = int.from_bytes(b"Flip")
-VERSION = 1
+VERSION = 2
 _HEADER_BYTES = 100
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 PRAGMA journal_mode = WAL;
--- JSON documents: design, progress, labels, config, and a generation that changes when rows are removed.
+-- JSON documents: design, progress, labels, spend, recipe (a RunConfig), and a generation that changes
+-- when rows are removed.
 CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 -- `figures` is a packed Trial and its checksum. A redone error stays, with `superseded` set.
 CREATE TABLE trials (
@@ -34,7 +35,9 @@ CREATE TABLE rejudgements (id INTEGER PRIMARY KEY, rejudgement BLOB NOT NULL);
 CREATE TABLE forks (id INTEGER PRIMARY KEY, fork BLOB NOT NULL);
 -- The two tables that viewers add to.
 CREATE TABLE reviews (id INTEGER PRIMARY KEY, review BLOB NOT NULL);
-CREATE TABLE requests (id INTEGER PRIMARY KEY AUTOINCREMENT, action TEXT NOT NULL, count INTEGER NOT NULL);
+CREATE TABLE requests (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, action TEXT NOT NULL, count INTEGER NOT NULL, details BLOB
+);
 """
 CELL = 'stage = ? AND arm = ? AND "case" = ? AND run = ? AND superseded = 0'
 
@@ -69,11 +72,14 @@ def connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
+def version_of(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
 def _check_version(path: Path, connection: sqlite3.Connection) -> None:
     if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise StoreError(f"{path}: not a Flipwatch experiment file")
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if version > VERSION:
+    if (version := version_of(connection)) > VERSION:
         raise StoreError(
             f"{path}: written by a newer Flipwatch (format {version}; this one reads {VERSION}). Upgrade it."
         )

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from asyncio import AbstractEventLoop
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import count, groupby, islice
 from pathlib import Path
@@ -19,11 +19,12 @@ from numpy.typing import NDArray
 
 from flipwatch.core.errors import StoreError
 from flipwatch.core.model.forks import Fork
-from flipwatch.core.model.records import Outcome, Rejudgement, Stage, Trial
-from flipwatch.core.model.results import Design, Progress
+from flipwatch.core.model.records import Outcome, Rejudgement, Review, Stage, Trial
+from flipwatch.core.model.results import Design, Progress, Spend
 from flipwatch.core.model.trace import Fixture, Trace
-from flipwatch.core.store.figures import pack
+from flipwatch.core.store.figures import CompressedTrial, pack
 from flipwatch.core.store.lock import RunnerLock
+from flipwatch.core.store.migration import migrate
 from flipwatch.core.store.run_config import RunConfig
 from flipwatch.core.store.schema import CELL, SCHEMA, connect, damaged, explained
 
@@ -39,7 +40,10 @@ _encode = msgspec.json.encode
 
 
 class Writer:
-    """Only opening and closing block. A write that fails sets `failure`, and `close` raises it."""
+    """Queues writes to one file. Only opening and closing block.
+
+    A write that fails sets `failure`, and `close` raises it.
+    """
 
     def __init__(self, path: Path, lock: RunnerLock) -> None:
         self.path = path
@@ -54,19 +58,29 @@ class Writer:
         self._group: list[Statement] | None = None
         self._after_group: list[Callable[[], None]] = []
         self.loop: AbstractEventLoop | None = None
+        self._spend: Spend | None = None
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._commit_forever, name="flipwatch-writer", daemon=True)
         self._thread.start()
 
     @classmethod
-    def create(cls, path: Path, design: Design, config: RunConfig | None = None) -> Self:
+    def create(
+        cls,
+        path: Path,
+        design: Design,
+        config: RunConfig | None = None,
+        copied: Iterable[CompressedTrial] = (),
+        labels: Sequence[str] = ("",),
+    ) -> Self:
+        """Create a file that holds the `copied` trials, whose models and workers are among `labels`."""
         refuse_existing(path)
         with explained(path):
             path.parent.mkdir(parents=True, exist_ok=True)
         with _locked(path) as lock:
             refuse_existing(path)
             progress = Progress(status="running", activity="live", runs=design.runs or 0)
-            _lay_out(path, {"design": design, "progress": progress, "recipe": config or RunConfig()})
+            meta = {"design": design, "progress": progress, "recipe": config or RunConfig(), "labels": labels}
+            _lay_out(path, meta, copied)
             return cls(path, lock)
 
     @classmethod
@@ -75,6 +89,7 @@ class Writer:
             (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
             if verdict != "ok":
                 raise damaged(path, verdict.splitlines()[-1])
+            migrate(connection)
             return cls(path, lock)
 
     def add(
@@ -90,9 +105,9 @@ class Writer:
         cell = (int(stage), trial.arm, trial.case, trial.run)
         packed_fixtures = self._compress(_encode(fixtures)) if fixtures else None
         statements: list[Statement] = [(_SUPERSEDE, cell)] if again else []
-        number, figures = next(self._numbers), pack(trial)
-        statements.append((_ADD_TRIAL, (number, *cell, int(trial.outcome), figures)))
-        statements.append((_ADD_TRACE, (number, self._compress(_encode(trace)), packed_fixtures)))
+        statements += _rows(
+            next(self._numbers), stage, trial, self._compress(_encode(trace)), packed_fixtures
+        )
         self._put(statements)
 
     def set_progress(self, progress: Progress) -> None:
@@ -100,6 +115,15 @@ class Writer:
 
     def set(self, key: str, value: object) -> None:
         self._put([(_PUT_META, (key, _encode(value)))])
+
+    def set_spend(self, spend: Spend) -> None:
+        """Store the running total with the next commit, however many calls change it meanwhile."""
+        pending, self._spend = self._spend, spend
+        if pending is None:
+            self._queue.put([])
+
+    def add_review(self, review: Review) -> None:
+        self._put([("INSERT INTO reviews (review) VALUES (?)", (_encode(review),))])
 
     def set_design(self, design: Design) -> None:
         self._put([(_PUT_META, ("design", _encode(design))), _new_generation()])
@@ -193,6 +217,18 @@ class Writer:
             self._connection.execute("BEGIN IMMEDIATE")
             for sql, values in _merged(statements):
                 self._connection.execute(sql, values)
+            spend, self._spend = self._spend, None
+            if spend:
+                self._connection.execute(_PUT_META, ("spend", _encode(spend)))
+
+
+def _rows(number: int, stage: Stage, trial: Trial, trace: bytes, fixtures: bytes | None) -> list[Statement]:
+    row = (number, int(stage), trial.arm, trial.case, trial.run, int(trial.outcome), pack(trial))
+    return [(_ADD_TRIAL, row), (_ADD_TRACE, (number, trace, fixtures))]
+
+
+def _marks(values: Sequence[object]) -> str:
+    return f"({', '.join('?' * len(values))})"
 
 
 def _merged(statements: Iterable[Statement]) -> Iterator[Statement]:
@@ -204,7 +240,7 @@ def _merged(statements: Iterable[Statement]) -> Iterator[Statement]:
         while some := list(islice(group, 2 * _ROWS_AT_ONCE)):  # trials and their traces alternate
             for rows in (some[0::2], some[1::2]):
                 sql, first = rows[0]
-                marks = ", ".join([f"({', '.join('?' * len(first))})"] * len(rows))
+                marks = ", ".join([_marks(first)] * len(rows))
                 yield sql + marks, [value for _, values in rows for value in values]
 
 
@@ -237,7 +273,7 @@ def _locked(path: Path) -> Iterator[RunnerLock]:
             raise
 
 
-def _lay_out(path: Path, meta: dict[str, object]) -> None:
+def _lay_out(path: Path, meta: Mapping[str, object], copied: Iterable[CompressedTrial]) -> None:
     """Build the file under another name, so that a crash leaves a whole file or none."""
     draft = Path(f"{path}.new")
     for leftover in (draft, f"{draft}-wal", f"{path}-wal", f"{path}-shm"):
@@ -245,4 +281,7 @@ def _lay_out(path: Path, meta: dict[str, object]) -> None:
     with closing(sqlite3.connect(draft)) as connection, connection:
         connection.executescript(f"PRAGMA synchronous = NORMAL; {SCHEMA}")
         connection.executemany(_PUT_META, [(key, _encode(value)) for key, value in meta.items()])
+        for number, (trial, trace, fixtures) in enumerate(copied, 1):
+            for sql, values in _rows(number, Stage.LIVE, trial, trace, fixtures):
+                connection.execute(sql + _marks(values), values)
     draft.rename(path)

@@ -1,43 +1,44 @@
-"""What must stay the same for two sittings to be one experiment. Scheduling settings are no part of it."""
+"""Digests that show whether a suite has changed. Scheduling settings are no part of them."""
 
+import ast
 from collections.abc import Collection
-from hashlib import blake2b
+from contextlib import suppress
 
 import msgspec
 
+from flipwatch.core.model.results import CaseInfo
 from flipwatch.core.runtime.component import Component
+from flipwatch.core.store.case_digests import case_digests, code_key, digest
+from flipwatch.core.store.run_config import CODE
 from flipwatch.core.suite.model import Suite
 
 _FREE_TO_CHANGE = ("rate_limit", "api_key_env")
 _CODE_SUFFIXES = (".py", ".sh", ".js", ".mjs", ".ts", ".rb")
-CODE = "the code in "
 
 
 def identity(suite: Suite) -> dict[str, str]:
-    """A digest for each part, under a name fit for a message."""
-    settings = suite.settings
-    parts: dict[str, object] = {"the list of arms": list(suite.arms), "[score]": settings.score}
-    parts |= {f"rule.{key}": value for key, value in msgspec.to_builtins(settings.rule).items()}
+    """Return a digest of each part that must not change on resuming, under a name fit for a message."""
+    parts: dict[str, object] = {"the list of arms": list(suite.arms), "[score]": suite.settings.score}
     for name, arm in suite.arms.items():
         parts |= {f"arms.{name}.{key}": value for key, value in _essentials(arm).items()}
     for number, check in enumerate(suite.checks, 1):
         parts |= {f"checks[{number}].{key}": value for key, value in _essentials(check).items()}
     for case in suite.cases:
-        parts[f"case {case.id!r}"] = [
-            case.variables,
-            [_essentials(check) for check in suite.own_checks.get(case.id, ())],
-        ]
-    for source in {source for _, part in suite.parts() for source in part.sources()}:
-        if source.endswith(_CODE_SUFFIXES) and len(source) < 255 and (suite.folder / source).is_file():
-            parts[CODE + source] = (suite.folder / source).read_bytes()
-    return {
-        name: blake2b(msgspec.json.encode(value, order="sorted"), digest_size=8).hexdigest()
-        for name, value in parts.items()
-    }
+        filled = {name: value for name, value in case.variables.items() if value != ""}
+        parts[f"case {case.id!r}"] = [filled, list(map(_essentials, suite.own_checks.get(case.id, ())))]
+    for file in _code_files(suite, [component for _, component in suite.components()]):
+        parts[CODE + file] = (suite.folder / file).read_bytes()
+    return {name: digest(value) for name, value in parts.items()} | rule_identity(suite.tables)
+
+
+def rule_identity(tables: dict[str, object]) -> dict[str, str]:
+    """The rule counts as it is written, so that a release with other defaults changes nothing."""
+    rule = tables.get("rule")
+    return {f"rule.{key}": digest(value) for key, value in rule.items()} if isinstance(rule, dict) else {}
 
 
 def changes(before: dict[str, str], after: dict[str, str], *, free: Collection[str] = ()) -> list[str]:
-    """`free` holds the starts of names that may differ."""
+    """Describe the differences between two identities. `free` holds the starts of names that may differ."""
     return [
         f"{name} {'was added' if name not in before else 'was removed' if name not in after else 'changed'}"
         for name in before | after
@@ -45,5 +46,45 @@ def changes(before: dict[str, str], after: dict[str, str], *, free: Collection[s
     ]
 
 
-def _essentials(part: Component) -> dict[str, object]:
-    return {key: value for key, value in msgspec.to_builtins(part).items() if key not in _FREE_TO_CHANGE}
+def set_case_digests(cases: list[CaseInfo], suite: Suite) -> None:
+    arm_files = _code_files(suite, suite.arms.values())
+    code: dict[str, str] = {}
+    for check in (*suite.checks, *(check for own in suite.own_checks.values() for check in own)):
+        if (key := code_key(msgspec.structs.asdict(check))) and key not in code:
+            code[key] = "".join(
+                # Editing an agent must not make its results incomparable.
+                digest(_definition(text, key.rpartition(":")[2]) if file in arm_files else text)
+                for file in _code_files(suite, [check])
+                for text in [(suite.folder / file).read_bytes()]
+            )
+    digests = case_digests(suite.tables, code)
+    for case in cases:
+        case.digest = digests[case.id]
+
+
+def check_files(suite: Suite) -> set[str]:
+    """Return the files that hold checks' code and no arm's."""
+    every = _code_files(suite, [component for _, component in suite.components()])
+    return set(every) - set(_code_files(suite, suite.arms.values()))
+
+
+def _definition(source: bytes, name: str) -> str:
+    """Return the top-level definition of `name`, without comments or layout; "" if there is none."""
+    with suppress(SyntaxError, ValueError):
+        for node in ast.parse(source).body:
+            if getattr(node, "name", None) == name.partition(".")[0]:
+                return ast.unparse(node)
+    return ""
+
+
+def _code_files(suite: Suite, components: Collection[Component]) -> list[str]:
+    sources = {source for component in components for source in component.sources()}
+    return sorted(
+        source
+        for source in sources
+        if source.endswith(_CODE_SUFFIXES) and len(source) < 255 and (suite.folder / source).is_file()
+    )
+
+
+def _essentials(component: Component) -> dict[str, object]:
+    return {key: value for key, value in msgspec.to_builtins(component).items() if key not in _FREE_TO_CHANGE}

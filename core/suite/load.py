@@ -1,5 +1,6 @@
 """Reading a suite, and refusing one that could not run."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,14 @@ from flipwatch.core.checks import CHECK_KINDS
 from flipwatch.core.checks.base import Check
 from flipwatch.core.errors import ConfigError, InputError, suggest
 from flipwatch.core.model.results import check_size
-from flipwatch.core.parsing.settings import convert, convert_kind, read_toml
+from flipwatch.core.parsing.settings import convert, read_toml
 from flipwatch.core.runtime.component import Component
-from flipwatch.core.suite.case_files import read_case_file
+from flipwatch.core.suite.case_files import find_cases
 from flipwatch.core.suite.cases import build_cases, refuse_misspelt_fields, severity_of
+from flipwatch.core.suite.kinds import convert_kind
 from flipwatch.core.suite.model import Settings, Suite
 from flipwatch.core.suite.rule_file import check_rule
+from flipwatch.core.suite.sweeps import expand_arms
 
 _LENT_TO_JUDGES = ("base_url", "model", "api_key_env", "headers", "params", "rate_limit", "stream")
 
@@ -28,30 +31,46 @@ def load_suite(path: Path | str, *, aa: bool = False) -> Suite:
 
 def build_suite(tables: dict[str, Any], file: str, folder: Path, *, aa: bool = False) -> Suite:
     settings = convert(tables, Settings, file)
-    if isinstance(settings.cases, str):
-        found = read_case_file(folder / settings.cases)
-    else:
-        found = [(f"{file}: cases[{number}]", dict(case)) for number, case in enumerate(settings.cases, 1)]
+    settings.arms = expand_arms(settings.arms, file)
+    _check_patterns(settings.volatile, file)
+    found = find_cases(settings.cases, settings.columns, folder, file)
     if not found:
         raise InputError(file, "the suite has no cases", "cases")
     check_size(file, len(settings.arms), len(found), settings.repeat)
 
     def read_check(table: Any, in_file: str, place: str) -> Check:
-        check: Check = convert_kind(_completed(table, settings, in_file, place), CHECK_KINDS, in_file, place)
+        check: Check = convert_kind(
+            _completed(table, settings, in_file, place), CHECK_KINDS, "checks", in_file, place
+        )
         return check
 
-    arms = {name: convert_kind(arm, ARM_KINDS, file, f"arms.{name}") for name, arm in settings.arms.items()}
+    arms = {
+        name: convert_kind(arm, ARM_KINDS, "arms", file, f"arms.{name}")
+        for name, arm in settings.arms.items()
+    }
     if aa:
         name, baseline = next(iter(arms.items()))
         arms = {name: baseline, f"{name}-again": baseline}
+        settings.share = False  # the noise between two draws is what it measures
     checks = [read_check(table, file, f"checks[{number}]") for number, table in enumerate(settings.checks, 1)]
     cases, own_checks = build_cases(found, read_check)
     refuse_misspelt_fields(found, repr([settings.arms, settings.checks, own_checks]))
-    written_out = tables | {"cases": [fields for _, fields in found]}
+    written_out = tables | {"arms": settings.arms, "cases": [fields for _, fields in found]}
+    written_out.pop("columns", None)  # the cases now have the usual names
     suite = Suite(file, folder.resolve(), written_out, settings, arms, checks, cases, own_checks)
     check_rule(settings.rule, suite.design(0, 0), file, "rule")
     _try_every_case(suite, [place for place, _ in found])
     return suite
+
+
+def _check_patterns(patterns: list[str], file: str) -> None:
+    for number, pattern in enumerate(patterns, 1):
+        try:
+            matches_nothing = re.fullmatch(pattern, "")
+        except (re.error, RecursionError) as error:
+            raise InputError(file, f"is not a regular expression: {error}", f"volatile[{number}]") from None
+        if matches_nothing:
+            raise InputError(file, "matches the empty text, and so everywhere", f"volatile[{number}]")
 
 
 def _completed(table: Any, settings: Settings, file: str, place: str) -> Any:

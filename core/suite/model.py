@@ -17,6 +17,7 @@ from flipwatch.core.model.results import SIMULATED, ArmInfo, CaseInfo, Design
 from flipwatch.core.model.rule import Price, Rule, Scoring
 from flipwatch.core.runtime.component import Component, Positive
 from flipwatch.core.runtime.services import TrialSettings
+from flipwatch.core.store.run_config import Scope
 
 DEFAULT_RUNS = 5
 
@@ -45,8 +46,18 @@ class Settings(Struct, forbid_unknown_fields=True, kw_only=True):
     prices: dict[str, Price] = {}
 
 
+class StoredArm(Arm, tag="stored"):
+    """Holds the place of a baseline whose trials were copied from another experiment. It never runs."""
+
+    @property
+    def replayable(self) -> bool:
+        return False
+
+
 @dataclass
 class Suite:
+    """A suite that has been read and checked."""
+
     file: str  # as it is named in messages
     folder: Path
     tables: dict[str, Any]  # what it was built from, with the cases written out
@@ -60,6 +71,9 @@ class Suite:
         return self.checks + self.own_checks.get(case.id, [])
 
     def parts(self) -> Iterator[tuple[str, Component]]:
+        return self.components()
+
+    def components(self) -> Iterator[tuple[str, Component]]:
         """Every arm and check, with its place."""
         yield from ((f"arms.{name}", arm) for name, arm in self.arms.items())
         yield from ((f"checks[{number}]", check) for number, check in enumerate(self.checks, 1))
@@ -74,6 +88,17 @@ class Suite:
         except ConfigError as error:
             raise InputError(self.file, error.cause, f"{place}.{error.key}") from None
 
+    def narrow(self, scope: Scope) -> None:
+        """Keep only the scope's arms and cases, in its order. `tables` still holds the whole suite."""
+        if scope.arms:
+            self.arms = {name: self.arms[name] for name in scope.arms if name in self.arms}
+        if scope.stored_arm:
+            self.arms = {scope.stored_arm: StoredArm()} | self.arms
+        if scope.cases:
+            by_id = {case.id: case for case in self.cases}
+            self.cases = [by_id[case] for case in scope.cases if case in by_id]
+            self.own_checks = {case: self.own_checks[case] for case in scope.cases if case in self.own_checks}
+
     def trial_settings(self) -> TrialSettings:
         settings = self.settings
         return TrialSettings(
@@ -87,7 +112,7 @@ class Suite:
         )
 
     def code(self) -> list[str]:
-        return list(dict.fromkeys(line for _, part in self.parts() for line in part.code()))
+        return list(dict.fromkeys(line for _, part in self.components() for line in part.code()))
 
     def design(self, seed: int, created: float) -> Design:
         settings = self.settings
@@ -100,7 +125,8 @@ class Suite:
             rule=settings.rule,
             scoring=settings.score,
             simulated=settings.simulated or any(SIMULATED in line for line in self.code()),
-            judged=any(part.kind == "judge" for _, part in self.parts()),
+            judged=any(part.kind == "judge" for _, part in self.components()),
             spending_cap=settings.spending_cap,
             created=created,
+            share=settings.share,
         )

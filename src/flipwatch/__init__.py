@@ -7,19 +7,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from flipwatch.core.api import control, rejudge, report, resume, run, stream, stream_resumed
+    from flipwatch.core.api import (
+        control,
+        regrade,
+        rejudge,
+        report,
+        resume,
+        run,
+        stream,
+        stream_resumed,
+        trials,
+    )
+    from flipwatch.core.arms.plugin import ArmPlugin
+    from flipwatch.core.checks.plugin import CheckPlugin
     from flipwatch.core.errors import FlipwatchError, InputError, StoreError
     from flipwatch.core.model.reply import Reply, TrialInfo
     from flipwatch.core.model.summary import Summary
     from flipwatch.core.model.trace import Step
+    from flipwatch.core.readers.interface import ImportedTrial, Reader
     from flipwatch.core.runner.events import Ended, Event, Progressed, Started, TrialFinished
 
 __all__ = [
+    "ArmPlugin",
+    "CheckPlugin",
     "Ended",
     "Event",
     "FlipwatchError",
+    "ImportedTrial",
     "InputError",
     "Progressed",
+    "Reader",
     "Reply",
     "Started",
     "Step",
@@ -28,18 +45,35 @@ __all__ = [
     "TrialFinished",
     "TrialInfo",
     "control",
+    "regrade",
     "rejudge",
     "report",
     "resume",
     "run",
     "stream",
     "stream_resumed",
+    "trials",
 ]
-_HOMES = ("model.reply", "errors", "model.trace", "runner.events", "api")  # the lightest first
+
+_MODULES = {
+    "model.reply": ("Reply", "TrialInfo"),
+    "errors": ("FlipwatchError", "InputError", "StoreError"),
+    "model.trace": ("Step",),
+    "model.summary": ("Summary",),
+    "runner.events": ("Ended", "Event", "Progressed", "Started", "TrialFinished"),
+    "api": ("control", "regrade", "rejudge", "report", "resume", "run", "stream", "stream_resumed", "trials"),
+    "arms.plugin": ("ArmPlugin",),
+    "checks.plugin": ("CheckPlugin",),
+    "readers.interface": ("ImportedTrial", "Reader"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'flipwatch' has no attribute {name!r}")
-    modules = (import_module(f"flipwatch.core.{home}") for home in _HOMES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"flipwatch.core.{module}"), name)
+    raise AttributeError(f"module 'flipwatch' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -6,18 +6,29 @@ from typing import Any
 import click
 
 from flipwatch.core.errors import ExitStatus, FlipwatchError
-from flipwatch.tui.cli import explain, housekeeping, plan, read, run, select
+from flipwatch.tui.cli import explain, housekeeping, init, plan, read, run, select
 
-_COMMANDS = [
-    *(run.demo, housekeeping.init, run.run, run.resume, read.watch, read.report),
-    *(explain.control, explain.fixtures, explain.rejudge, read.gate, plan.plan, select.select),
-    *(housekeeping.list_experiments, housekeeping.stop, housekeeping.schema, housekeeping.completion),
-]
+_COMMANDS_BY_JOB = {
+    "Start": [run.demo, init.init],
+    "Run": [run.run, read.watch, housekeeping.stop, run.resume],
+    "Find out why a case flips": [explain.control, explain.rejudge, explain.fixtures],
+    "Decide": [read.report, read.gate, run.regrade, plan.plan, select.select],
+    "Look back": [housekeeping.list_experiments],
+    "Set up": [housekeeping.schema, housekeeping.completion],
+}
+_COMMANDS = [command for commands in _COMMANDS_BY_JOB.values() for command in commands]
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    """Lists the commands by job, and turns Flipwatch's errors into exit statuses."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, commands in _COMMANDS_BY_JOB.items():
+            with formatter.section(job):
+                rows = [
+                    (f"{each.name:10}", each.get_short_help_str(formatter.width - 15)) for each in commands
+                ]
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""`flipwatch init`, `list`, `stop`, `schema` and `completion`."""
+"""`flipwatch list`, `stop`, `schema` and `completion`."""
 
 import shlex
 import time
@@ -7,40 +7,10 @@ from typing import Any
 
 import click
 
-from flipwatch.core.errors import FlipwatchError, InputError
+from flipwatch.core.errors import FlipwatchError
 from flipwatch.tui.cli import options
 
-_EXAMPLES = ("starter", "demo", "scored", "smollm")
 _SECONDS_TO_STOP = 30
-
-
-@click.command()
-@click.argument("path", type=click.Path(path_type=Path), default=".")
-@click.option("--example", type=click.Choice(_EXAMPLES), default="starter", help="Copy this bundled suite.")
-def init(path: Path, example: str) -> None:
-    """Write a commented suite that runs as it is.
-
-    PATH is a folder, or the name of the suite file. Default: suite.toml, here.
-    """
-    from importlib.resources import files
-
-    from flipwatch.tui.plain import say
-
-    suite = path if path.suffix == ".toml" else path / "suite.toml"
-    originals = (each for each in (files("flipwatch") / "fixtures" / example).iterdir() if each.is_file())
-    texts = {
-        suite if each.name == "suite.toml" else suite.parent / each.name: each.read_text("utf-8")
-        for each in originals
-    }
-    if taken := next((target for target in sorted(texts, key=suite.__ne__) if target.exists()), None):
-        raise InputError(taken, "already exists, and is never overwritten. Name another folder.")
-    try:
-        suite.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(suite.parent, str(error.strerror)) from None
-    for target, text in texts.items():
-        options.write(text, target)
-    say(f"To run it: flipwatch run {shlex.quote(str(suite))}")
 
 
 @click.command("list")
@@ -132,8 +102,11 @@ def schema(of: str) -> None:
 
     from flipwatch.core.reports import json_schema
     from flipwatch.core.suite.schema import suite_schema
+    from flipwatch.tui.plain import say
 
-    click.echo(json.dumps(suite_schema() if of == "suite" else json_schema(), indent=2, ensure_ascii=False))
+    click.echo(
+        json.dumps(suite_schema(say) if of == "suite" else json_schema(), indent=2, ensure_ascii=False)
+    )
 
 
 @click.command()

@@ -25,8 +25,7 @@ _STATUS = {"pass": ExitStatus.PASS, "blocked": ExitStatus.BLOCKED, "undecided": 
 def carry_out(job: Job, *, headless: bool, as_json: bool, detach: bool = False) -> ExitStatus:
     if detach or (on_terminal() and not (headless or as_json)):
         return _in_background(job, detach=detach)
-    _import_numpy_without_threads()
-    path, interrupted = asyncio.run(_run_here(job))
+    path, interrupted = run_here(job)
     if path is None:
         return ExitStatus.INTERRUPTED
     from flipwatch.core.store.experiment import ExperimentFile
@@ -34,6 +33,12 @@ def carry_out(job: Job, *, headless: bool, as_json: bool, detach: bool = False) 
     with ExperimentFile(path) as experiment:
         status = _conclude(experiment, path, "json" if as_json else "text")
     return ExitStatus.INTERRUPTED if interrupted else status
+
+
+def run_here(job: Job) -> tuple[Path | None, bool]:
+    """Run with plain progress. Return the experiment's path if it began, and whether it was interrupted."""
+    _import_numpy_without_threads()
+    return asyncio.run(_follow(job))
 
 
 def print_report(source: "Source", format: str, out: Path | None = None) -> ExitStatus:
@@ -54,7 +59,7 @@ def _import_numpy_without_threads() -> None:
         del os.environ[name]
 
 
-async def _run_here(job: Job) -> tuple[Path | None, bool]:
+async def _follow(job: Job) -> tuple[Path | None, bool]:
     from flipwatch.core.runner.events import Started
     from flipwatch.core.runner.runner import cancel_on, events
 

@@ -1,4 +1,4 @@
-"""`flipwatch run`, `resume` and `demo`."""
+"""`flipwatch run`, `resume`, `regrade` and `demo`."""
 
 import sys
 from typing import Any
@@ -19,7 +19,13 @@ _cap = click.option(
 )
 
 
+_FOR_SUITES = {"aa", "fixtures", "scheduler", "spending_cap", "against", "share"}
+_FOR_SUITES |= {"cases", "families", "arms", "flipping", "failing"}
+
+
 class _SuiteOrCommand(click.Command):
+    """Takes whatever follows `--` as a command to repeat."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
         ctx.meta["command"] = args[split + 1 :]
@@ -48,6 +54,15 @@ def carry_out(
 @_detach
 @_timeout
 @_cap
+@click.option("--case", "cases", multiple=True, metavar="GLOB", help="Run only these cases.")
+@click.option("--family", "families", multiple=True, metavar="NAME", help="Run only this family's cases.")
+@click.option("--arm", "arms", multiple=True, metavar="NAME", help="Run only this arm.")
+@click.option(
+    "--flipping", type=click.Path(), metavar="FILE", help="Run only the cases that flipped in FILE."
+)
+@click.option("--failing", type=click.Path(), metavar="FILE", help="Run only the cases that failed in FILE.")
+@click.option("--against", type=click.Path(), metavar="FILE", help="Take the baseline's trials from FILE.")
+@click.option("--share", is_flag=True, help="Pay once for a request that two arms make alike.")
 @click.option("--aa", is_flag=True, help="Run the baseline against itself, to see the noise floor.")
 @click.option("--fixtures", type=click.Path(), help="Run the control on these exported fixtures first.")
 @click.option("--seed", type=click.IntRange(0, 2**62 - 1), metavar="N", help="Fixes the order of trials.")
@@ -58,16 +73,18 @@ def run(**given: Any) -> None:
 
     \b
       flipwatch run suite.toml
+      flipwatch run suite.toml --failing main.flipwatch --against main.flipwatch
+      flipwatch run suite.toml --against main.flipwatch --share
       flipwatch run --repeat 20 -- pytest tests/evals
     """
     command = click.get_current_context().meta["command"]
     if bool(command) == bool(given["suite"]):
         raise click.UsageError("Give either a suite file, or a command after --.")
-    unfit = ("aa", "fixtures", "scheduler", "spending_cap") if command else ("junit",)
-    if name := next((name for name in unfit if given[name]), None):
-        raise click.UsageError(
-            f"--{name.replace('_', '-')} does not go with a {'command' if command else 'suite'}."
-        )
+    for option in run.params:
+        if option.name in (_FOR_SUITES if command else {"junit"}) and given[str(option.name)]:
+            raise click.UsageError(
+                f"{option.opts[0]} does not go with a {'command' if command else 'suite'}."
+            )
     sys.exit(carry_out(command=command, **given))
 
 
@@ -88,6 +105,20 @@ def run(**given: Any) -> None:
 def resume(file: str | None, **given: Any) -> None:
     """Run what an experiment still lacks. Default: the latest."""
     sys.exit(carry_out(path=file, **given))
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False))
+@_out
+@options.concurrency
+@_cap
+@options.as_json
+def regrade(file: str, **given: Any) -> None:
+    """Grade stored trials with the suite's present checks.
+
+    The result is a new experiment. FILE is not changed, and the agent's model is not called.
+    """
+    sys.exit(carry_out(regrade=file, **given))
 
 
 @click.command()

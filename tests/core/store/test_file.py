@@ -70,7 +70,7 @@ def test_a_closed_file_is_whole_on_its_own(path):
 @pytest.mark.parametrize(
     ("harm", "cause"),
     [
-        (lambda path: sql(path, "PRAGMA user_version = 2"), "newer Flipwatch"),
+        (lambda path: sql(path, "PRAGMA user_version = 3"), "newer Flipwatch"),
         (lambda path: sql(path, "PRAGMA application_id = 7"), "not a Flipwatch experiment"),
         (lambda path: path.write_text("hello " * 100), "not a Flipwatch experiment"),
         (lambda path: path.write_text(""), "not a Flipwatch experiment"),

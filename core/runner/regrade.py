@@ -1,0 +1,160 @@
+"""Grades an experiment's stored trials with the suite's present checks, into a new experiment."""
+
+import re
+from collections.abc import Coroutine, Iterator
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from flipwatch.core.errors import InputError
+from flipwatch.core.harness.executor import Executor, Regrade, TrialRequest, TrialResult
+from flipwatch.core.model.records import Outcome, Stage, TrialKey
+from flipwatch.core.model.results import CaseInfo, Design, Regrading
+from flipwatch.core.model.trace import Trace
+from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.runner import run_configs
+from flipwatch.core.runner.session import Session
+from flipwatch.core.store.experiment import ExperimentFile
+from flipwatch.core.store.run_config import CODE, RunConfig
+from flipwatch.core.suite.identity import changes, check_files, identity, set_case_digests
+from flipwatch.core.suite.load import build_suite
+from flipwatch.core.suite.model import Suite
+from flipwatch.core.wording import listed, one_line
+
+_STAGES = (Stage.LIVE, Stage.HUNT, Stage.CONFIRM)
+
+
+def suite_to_regrade(original: ExperimentFile, config: RunConfig) -> Suite:
+    """Return the arms as they ran, with the cases and checks as they are now."""
+    design = original.results.design
+    if design.from_command:
+        raise InputError(original.path, "repeats a command, so it has no checks to grade with")
+    if original.results.progress.activity:
+        raise InputError(original.path, "is still running; wait for it, or stop it")
+    stored = original.config()
+    suite = run_configs.suite_on_disk(original, config)
+    if any(change.startswith(("arms.", "the list")) for change in changes(stored.identity, identity(suite))):
+        tables = suite.tables | {"arms": stored.suite["arms"]}
+        suite = run_configs.apply_overrides(
+            build_suite(tables, suite.file, suite.folder, aa=config.aa), config
+        )
+    scope = structs.replace(config.scope, cases=[case.id for case in design.cases])
+    suite.narrow(scope)
+    if gone := sorted(set(scope.cases) - {case.id for case in suite.cases}):
+        raise InputError(suite.file, f"no longer has {listed(gone)}, which {original.path.name} ran")
+    if asked_otherwise := _changed_questions(stored.suite, suite):
+        cause = f"what the arms are asked has changed in {listed(asked_otherwise)}, so run those cases again"
+        raise InputError(suite.file, cause)
+    return suite
+
+
+def _changed_questions(stored: dict[str, Any], suite: Suite) -> list[str]:
+    """Return the cases in which `input`, or a field that an arm's template uses, has changed."""
+    templates = " ".join(re.findall(r"\{[{%].*?[}%]\}", repr(stored["arms"])))
+    seen = {"input", *re.findall(r"\w+", templates)}
+    before = {fields["id"]: fields for fields in stored["cases"]}
+    now = run_configs.without_secrets(RunConfig(str(suite.folder), suite=suite.tables)).suite["cases"]
+    ran = {case.id for case in suite.cases}
+    return [
+        fields["id"]
+        for fields in now
+        if fields["id"] in ran
+        and any(as_text(fields.get(name)) != as_text(before[fields["id"]].get(name)) for name in seen)
+    ]
+
+
+def regraded_design(original: ExperimentFile, suite: Suite) -> Design:
+    """Return the original's design with the present cases and checks. Its rule and dates stay."""
+    present = suite.design(0, 0)
+    set_case_digests(present.cases, suite)
+    return structs.replace(
+        original.results.design,
+        cases=present.cases,
+        scoring=present.scoring,
+        judged=present.judged,
+        spending_cap=present.spending_cap,
+        regraded=Regrading(str(original.path.resolve())),
+    )
+
+
+def regraded_config(config: RunConfig, suite: Suite) -> RunConfig:
+    """Keep the digests of the agents' code as it ran, so that adding runs notices a change."""
+    described, own = run_configs.describe(config, suite), {CODE + file for file in check_files(suite)}
+    described.identity |= {
+        name: digest for name, digest in config.identity.items() if name.startswith(CODE) and name not in own
+    }
+    return described
+
+
+class RegradeWork:
+    """Fills a new experiment with the original's trials. One that gave no output is copied as it is."""
+
+    def __init__(self, session: Session, original: ExperimentFile, suite: Suite, executor: Executor) -> None:
+        self._session, self._original, self._executor = session, original, executor
+        cases = [CaseInfo(case.id) for case in suite.cases]
+        set_case_digests(cases, suite)
+        if [case.digest for case in cases] != [case.digest for case in session.design.cases]:
+            raise InputError(suite.file, "its checks changed while it was regraded; regrade into a new file")
+        own, earlier = session.experiment.results, original.results
+        self.concurrency = suite.settings.concurrency
+        self.done = sum(len(own.stage(stage)) for stage in _STAGES)
+        self.total = sum(len(earlier.stage(stage)) for stage in _STAGES)
+        self._left = self._missing()
+        for run, chances in earlier.chances.items():
+            session.writer.set_chances(run, chances)
+        session.progress.runs, session.progress.case_runs = earlier.progress.runs, earlier.progress.case_runs
+        session.budget.check()
+
+    def backoff_seconds(self) -> float:
+        return self._executor.backoff_seconds()
+
+    def next(self) -> Coroutine[Any, Any, None] | None:
+        found = next(self._left, None)
+        return self._regrade(*found) if found else None
+
+    async def conclude(self) -> None:
+        """Take over the original's status and reviews, and list the verdicts that changed."""
+        session, earlier = self._session, self._original.results
+        if self.done < self.total:
+            return
+        for review in earlier.reviews.values():  # each holds only where its trial is still unclear
+            session.writer.add_review(review)
+        await session.committed()
+        session.experiment.refresh()
+        before, now = earlier.trials, session.experiment.results.trials
+        arms, cases, runs = (before[name].astype(np.intp) for name in ("arm", "case", "run"))
+        rows = np.flatnonzero(now.grid[arms, cases, runs - 1] != before["outcome"])
+        changed = zip(
+            *(column[rows].tolist() for column in (arms, cases, runs, before["outcome"])), strict=True
+        )
+        session.update_design(regraded=Regrading(str(self._original.path.resolve()), True, sorted(changed)))
+        progress = session.progress
+        progress.status, progress.reason = earlier.progress.status, earlier.progress.reason
+        progress.ended_early = earlier.progress.ended_early
+
+    def _missing(self) -> Iterator[tuple[Stage, TrialKey]]:
+        for stage in _STAGES:
+            trials, done = self._original.results.stage(stage), self._session.experiment.results.stage(stage)
+            for key in zip(*(trials[name].tolist() for name in ("arm", "case", "run")), strict=True):
+                if not done.find(*key):
+                    yield stage, key
+
+    async def _regrade(self, stage: Stage, key: TrialKey) -> None:
+        original, session = self._original, self._session
+        trial = original.results.stage(stage).find(*key)
+        assert trial
+        stored = Regrade(trial, original.trace(*key, stage) or Trace(), original.fixtures(*key, stage))
+        model, worker = original.results.labels[trial.model], original.results.labels[trial.worker]
+        if trial.outcome == Outcome.ERROR and not trial.digest:
+            result = TrialResult(trial, stored.trace, stored.fixtures)
+        else:
+            result = await self._executor.run(TrialRequest(*key, regrade=stored))
+            if result.capped:
+                return
+            if result.remedy:  # a judge's key or model is wrong: the trial waits for `resume`
+                session.stop(f"{result.remedy}, then resume. The last error: {one_line(result.trace.error)}")
+                return
+        result.model, result.worker = model, worker
+        session.save(stage, result)
+        self.done += 1
