@@ -84,7 +84,7 @@ def plan(results: Results | None, given: Given) -> Plan:
     if not all(SMALLEST <= value <= 1 / SMALLEST for value in structs.astuple(given) if value):
         raise FlipwatchError("every number of a plan must be 0, or lie between 1e-12 and 1e12")
     if results is None:
-        return plan_for(_assume(given, Given(), Rule().margin))
+        return plan_for(_assume(given, Given(), Rule().rate_margin))
     summary = summarise(results)
     found = plan_for(_measured(Analysis(results), summary, given))
     if summary.scores:
@@ -115,7 +115,9 @@ def _measured(analysis: Analysis, summary: Summary, given: Given) -> Assumptions
         raise FlipwatchError(f"{summary.name} has one run of each case, which shows no spread: give --sd")
     else:
         seen.sd, seen.case_sd = sqrt(run or 0), None if case is None else sqrt(case)
-        if gap == Rule().margin and summary.scores:  # the default margin means nothing on a score's scale
+        if (
+            gap == Rule().rate_margin and summary.scores
+        ):  # the default margin means nothing on a score's scale
             widest = max((each.gap for each in summary.scores.gaps), default=0)
             gap = next(size for size in (widest, given.sd, seen.sd, gap) if size and size >= SMALLEST)
     found = _assume(given, seen, gap)

@@ -7,9 +7,9 @@ import numpy as np
 
 from flipwatch.core.model.records import Interval
 from flipwatch.core.stats.arrays import Bools, Floats, Ints, common_denominator, ratio
+from flipwatch.core.stats.distributions import beta_cdf, t_tails
 from flipwatch.core.stats.draws import Purpose, hashed
 from flipwatch.core.stats.intervals import around, standard_error
-from flipwatch.core.stats.special import beta_cdf, t_tails
 
 MOST_ENUMERATED = 16  # cases that moved, for trying every assignment of signs
 MOST_SAMPLED = 2000  # past this the permutation distribution is taken as normal

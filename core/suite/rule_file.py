@@ -39,7 +39,7 @@ def check_rule(rule: Rule, design: Design, file: object, place: str) -> None:
     if not design.scoring and "score" in (rule.metric, *rule.secondary):
         raise refuse("metric", "there is no score; name one under [score], or with --score")
     of_rates = rule.metric == "pass" or (rule.metric is None and not design.scoring)
-    if of_rates and rule.margin >= 1:
+    if of_rates and rule.rate_margin >= 1:
         raise refuse("margin", "a difference of pass rates is a fraction: 0.05 is five points")
     known = {
         "floor": set[str](),

@@ -85,7 +85,7 @@ class EarlyStopper:
 
     def _read(self, outcomes: Grid) -> str:
         design, alpha = self._design, stopping.alpha_each(self._design)
-        margin, sign = design.rule.margin, stopping.good_sign(design, self._metric)
+        margin, sign = design.rule.rate_margin, stopping.good_sign(design, self._metric)
         if len(design.arms) == 1:
             numeric = self._values is not None
             track = self._tracks(outcomes, ALPHA)[0] if numeric else self._fed(outcomes)[0].track(ALPHA)

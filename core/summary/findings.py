@@ -29,7 +29,9 @@ class Ruling:
 def _margin(design: Design, metric: Metric) -> float:
     """0, so that nothing is equivalent, where nobody has said what matters in this metric's units."""
     ruled = design.from_suite or design.rule_applied_later or design.rule != Rule()
-    return design.rule.margin if metric == primary_metric(design) and (ruled or metric == "pass") else 0.0
+    return (
+        design.rule.rate_margin if metric == primary_metric(design) and (ruled or metric == "pass") else 0.0
+    )
 
 
 class Evidence:

@@ -202,7 +202,7 @@ class _Keeper:
         """The fixed test needs six cases to move and ignores added runs, so it can miss a plain loss."""
         metric = comparison.metric
         ends = [-good_sign(self.analysis.design, metric) * end for end in comparison.suite_interval or ()]
-        if (least := min(ends, default=0.0)) > self.rule.margin:
+        if (least := min(ends, default=0.0)) > self.rule.rate_margin:
             message = (
                 f"on this suite its {NOUNS[metric]} trails {comparison.baseline}'s by "
                 f"{amount(metric, least)} or more, which the rule's test did not find"

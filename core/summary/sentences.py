@@ -35,7 +35,7 @@ def sentence(comparison: Comparison, ruling: Ruling, rule: Rule, *, running: boo
     if added:
         scope += " over the planned runs"
     if ruling.finding == "equivalent":
-        margin = amount(metric, rule.margin)
+        margin = amount(metric, rule.rate_margin)
         return f"{new} and {old} are equivalent on {scope}: they differ by less than {margin}."
     if ruling.finding != "unproven":
         found = f"{new} is {ruling.finding} than {old} on {scope}: its {NOUNS[metric]} is {moved}"
@@ -63,9 +63,7 @@ def _doubt(comparison: Comparison, ruling: Ruling, rule: Rule, running: bool) ->
         case "review":
             return ", but the unclear verdicts awaiting review could account for that"
         case "futile":
-            return (
-                f"; a difference of {amount(comparison.metric, rule.margin)} is unlikely, and none is proven"
-            )
+            return f"; a difference of {amount(comparison.metric, rule.rate_margin)} is unlikely, and none is proven"
     if abs((ruling.basis or comparison).difference or 0) <= 1e-12:
         return ", but there is too little evidence to call them equivalent"
     if ruling.p is not None and comparison.paired and 2.0 ** (1 - comparison.cases) > rule.alpha:

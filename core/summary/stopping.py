@@ -50,7 +50,7 @@ def alpha_each(design: Design) -> float:
 
 def margin_of(design: Design, metric: Metric) -> float:
     """The rule's margin is in the primary metric's units, so another metric gets the default."""
-    return design.rule.margin if metric == primary_metric(design) else Rule().margin
+    return design.rule.rate_margin if metric == primary_metric(design) else Rule().rate_margin
 
 
 def stops_early(design: Design, target: int) -> bool:
@@ -113,5 +113,5 @@ def deciding_step(candidates: Iterable[Crossings]) -> float:
 
 def narrow_step(track: Track, rule: Rule, enough: int) -> float:
     """The step after which a lone arm's interval is as narrow as the rule asks."""
-    narrow = track.high - track.low <= 2 * (rule.half_width or rule.margin)
+    narrow = track.high - track.low <= 2 * (rule.half_width or rule.rate_margin)
     return max(enough, first_step(track.steps, narrow))
