@@ -17,10 +17,10 @@ class Reason(Struct):
 
     rule: str  # listed in docs/decisions.md
     decision: Decision
-    message: str  # a clause with no full stop, which reads well before a list of `cases`
+    message: str  # a clause with no full stop, which names the first few of `cases`
     cases: list[str] = []
     owners: list[str] = []
-    advice: str = ""  # what to do about it, as a sentence, where `rule` alone does not say
+    advice: str = ""  # what to do about it, as a sentence
     families: list[str] = []
 
 
@@ -105,6 +105,7 @@ class Comparison(Struct, kw_only=True):
     paired: bool
     cases: int
     runs: int
+    trials: int = 0  # the candidate's, in the cases compared
     baseline_mean: float | None = None  # on the cases compared, as is the next
     candidate_mean: float | None = None
     difference: float | None
