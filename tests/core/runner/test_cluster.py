@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import flipwatch
+from tests.core.runner.test_money import looping
 from tests.model_server import Say
 from tests.projects import python_arm, wait_until
 
@@ -67,3 +68,15 @@ def test_a_killed_workers_trials_are_errors_and_nothing_is_merged_or_rerun(proje
     assert len(made) == len(set(made)) == 40
     (replayed,) = json.loads(project.cli("control", project.out, "--json").stdout)["arms"]
     assert (replayed["control"]["replays"], replayed["control"]["failures"], len(server.seen)) == (40, 0, 38)
+
+
+def test_a_cluster_keeps_the_cap_shares_calls_and_takes_a_stored_baseline(project, server, cluster):
+    looping(project, server, 10**9, cases=4, concurrency=4, spending_cap=10)
+    summary = project.run(scheduler=cluster[0])
+    assert 10 <= len(server.seen) == summary.cost <= 13 and summary.trials == 0
+    project.write("calls", "2")
+    flipwatch.resume(project.out, spending_cap=0)
+    earlier = project.out.rename(project.folder / "main.flipwatch")
+    server.seen.clear()
+    summary = project.run(scheduler=cluster[0], against=earlier, share=True, case=["c1", "c3"], repeat=2)
+    assert [arm.passed for arm in summary.arms] == [2, 4] and len(server.seen) == summary.cost == 4

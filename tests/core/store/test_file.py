@@ -120,7 +120,7 @@ def test_the_first_format_still_opens_whole(tmp_path):
     summary = flipwatch.report(path)
     figures = [(arm.trials, arm.passed, arm.errors, arm.sev1, arm.control.failures) for arm in summary.arms]
     assert figures == [(60, 41, 2, 0, 2), (60, 48, 1, 1, 1)]
-    assert (summary.decision, summary.rule_hash, summary.arms[0].judge.traces) == ("blocked", "b151b9", 58)
+    assert (summary.decision, summary.rule.margin, summary.arms[0].judge.traces) == ("blocked", 0.05, 58)
     with ExperimentFile(Path(path)) as experiment:
         assert experiment.trace(1, 2, 3).steps[-3].name == "issue_refund"
         assert experiment.trace(1, 2, 3, Stage.CONTROL).output and len(experiment.fixtures(1, 2, 3)) == 4
