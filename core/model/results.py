@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+import msgspec
 import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
@@ -34,6 +35,7 @@ class ArmInfo(Struct, omit_defaults=True):
     factors: dict[str, str] = {}  # such as {"agent": "pi", "model": "glm-5.3"}
     started: float | None = None  # Unix time, where it ran in another experiment than the other arms
     commit: str = ""  # likewise
+    planned_runs: int | None = None  # likewise: as first planned
     stored: str = ""  # the file that its trials were copied from; no trial of it is run here
 
 
@@ -81,7 +83,7 @@ class Design(Struct, omit_defaults=True):
     cases: list[CaseInfo]
     runs: int | None = None  # as first planned; None where an imported file does not say
     seed: int = 0
-    rule: Rule = Rule()
+    rule: Rule = msgspec.field(default_factory=Rule)  # a factory, so that a default rule is stored too
     rule_applied_later: bool = False
     scoring: Scoring | None = None
     origin: str = "flipwatch"  # or the format it was read from

@@ -70,9 +70,10 @@ class StoredBaseline:
 
     def trials(self) -> Iterator[CompressedTrial]:
         """Yield its trials of the comparable cases, as arm 0 of the new experiment."""
+        runs = self._experiment.results.progress.runs
         for stored in self._experiment.compressed_trials(self._arm):
             trial = stored.trial
-            if trial.case in self._places:
+            if trial.case in self._places and trial.run <= runs:  # not those added to one case
                 trial.arm, trial.case = 0, self._places[trial.case]
                 trial.flags &= ~(Flag.UNTOUCHED | Flag.HALTING).value  # they spoke of that experiment
                 yield stored
