@@ -1,67 +1,87 @@
 """What the arms that run the user's own code have in common."""
 
-import math
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from flipwatch.core.arms.base import Arm, Output
+from flipwatch.core.arms.base import Output
+from flipwatch.core.arms.workspace import WorkspaceArm
+from flipwatch.core.errors import ConfigError
 from flipwatch.core.model.records import Usage
 from flipwatch.core.model.trace import Step
 from flipwatch.core.model.trial_error import bad_reply
 from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.parsing.templates import render_value
 from flipwatch.core.parsing.transcript import chat_steps
-from flipwatch.core.providers.routing import Upstreams
+from flipwatch.core.providers.routing import Upstreams, upstream_urls
 from flipwatch.core.runtime.component import check_url
 from flipwatch.core.runtime.context import TrialContext
 from flipwatch.core.runtime.proxy_endpoint import AgentSettings
 from flipwatch.core.runtime.services import Services
 
+_DEFAULT_PROMPT = "{{ input }}"
 
-class AgentArm(Arm, kw_only=True):
-    prompt: str = "{{ input }}"
+
+class AgentArm(WorkspaceArm, kw_only=True):
+    """An arm that runs the user's code in another process."""
+
+    prompt: str = _DEFAULT_PROMPT
     upstream: str | Upstreams | None = None
+    base_url_env: list[str] = []  # further variables that get the recorder's address
     offline: bool = False  # it calls no model, so the control may run it unrecorded
     env: dict[str, str] = {}
 
     @property
     def settings(self) -> AgentSettings:
-        return AgentSettings(self.upstream, self.rate_limit, self.env)
+        return AgentSettings(self.upstream, self.rate_limit, self.env, base_url_env=self.base_url_env)
+
+    @property
+    def command_environment(self) -> dict[str, str]:
+        return self.env
 
     @property
     def replayable(self) -> bool:
         return bool(self.upstream) or self.offline
 
     @property
-    def through(self) -> str:
-        return f", calling {self.upstream}" if self.upstream else ""
+    def runs(self) -> str:
+        """What it runs, in words."""
+        raise NotImplementedError
 
-    def input(self, variables: dict[str, Any]) -> Any:
-        return render_value("prompt", self.prompt, variables)
+    async def run_agent(self, context: TrialContext, given: Any) -> dict[str, Any]:
+        """Run the agent on this input, and return the fields of its `Reply`."""
+        raise NotImplementedError
 
-    async def wait_its_turn(self, context: TrialContext) -> None:
-        """Unrecorded, its model calls cannot be counted, so the rate limit is on its trials."""
-        if self.rate_limit and not (self.upstream or context.fixtures.replaying):
-            throttle = context.services.throttle("", context.arm, self.rate_limit)
-            with context.waiting():
-                await throttle.enter()
-            throttle.leave()
+    def code(self) -> Iterable[str]:
+        calling = f", calling {', '.join(upstream_urls(self.upstream))}" if self.upstream else ""
+        return [self.runs + calling, *super().code()]
 
     def try_case(self, variables: dict[str, Any]) -> None:
-        self.input(variables)
+        render_value("prompt", self.prompt, variables)
 
     async def prepare(self, services: Services) -> None:
+        if self.base_url_env and not self.upstream:
+            raise ConfigError("base_url_env", "needs an `upstream`, to which the recorder passes the calls")
         prepare_upstream(self.upstream, services)
+        await super().prepare(services)
+
+    async def answer(self, context: TrialContext) -> Output:
+        if not self.upstream and context.fixtures.arm_is_live:
+            await self.admit_trial(context)
+        given = render_value("prompt", self.prompt, context.case.variables)
+        output = read_reply(context, await self.run_agent(context, given))
+        output.prompt = None if self.prompt == _DEFAULT_PROMPT else given
+        return output
 
 
 def prepare_upstream(upstream: str | Upstreams | None, services: Services) -> None:
     if upstream is None:
         return
-    from flipwatch.core.providers.client import load_simulation
+    from flipwatch.core.providers.simulation import load_simulation
 
-    for url in [upstream] if isinstance(upstream, str) else [upstream.openai, upstream.anthropic]:
+    for url in upstream_urls(upstream):
         check_url("upstream", url)
         load_simulation("upstream", url, services.settings.folder)
 
@@ -83,22 +103,18 @@ class ReplyFields(Struct, forbid_unknown_fields=True):
 
 
 def read_reply(context: TrialContext, fields: dict[str, Any]) -> Output:
+    """Turn the fields of a `Reply` into an output, and count the tokens and cost that it reports."""
     try:
         reply = msgspec.convert(
             {key: value for key, value in fields.items() if value is not None}, ReplyFields
         )
-        as_messages = any("role" in step for step in reply.steps)
+        usage = Usage(*msgspec.structs.astuple(reply.usage)) if reply.usage else None
+        context.call_log.report(reply.model, usage, reply.cost)
+        as_messages = any("role" in step and "kind" not in step for step in reply.steps)
         steps = chat_steps(reply.steps) if as_messages else msgspec.convert(reply.steps, list[Step])
     except msgspec.ValidationError as error:
         raise bad_reply(f"the agent's reply is not valid: {error}") from error
-    call_log = context.call_log
-    if reply.usage and not call_log.usage:
-        call_log.charge(
-            (reply.model,), Usage(*msgspec.structs.astuple(reply.usage)), "" if reply.model else None
-        )
-    call_log.model = call_log.model or reply.model
-    if reply.cost is not None and math.isfinite(reply.cost):
-        call_log.costs = [reply.cost]
-    artifacts = [str(context.services.settings.folder / path) for path in reply.artifacts]
+    folder = context.workspace or context.services.settings.folder
+    artifacts = [str(folder / path) for path in reply.artifacts]
     scores = {name: None if score is None else float(score) for name, score in reply.scores.items()}
-    return Output(as_text(reply.output), steps or call_log.steps, scores, artifacts)
+    return Output(as_text(reply.output), steps or context.call_log.steps, scores, artifacts)

@@ -13,7 +13,7 @@ from flipwatch.core.model.trace import CheckResult
 from flipwatch.core.providers.routing import Upstreams
 from flipwatch.core.runtime.component import Severity
 from flipwatch.core.runtime.context import TrialContext
-from flipwatch.core.runtime.pool import Pool, Raised, function_in_words, shared_pool, source_files
+from flipwatch.core.runtime.pool import Function, Pool, Raised, shared_pool
 from flipwatch.core.runtime.proxy_endpoint import AgentSettings
 from flipwatch.core.runtime.services import Services
 from flipwatch.core.runtime.unanswered import UnansweredCalls
@@ -22,6 +22,8 @@ _OFFERED = ("output", "input", "expected", "case", "trial", "steps", "scores", "
 
 
 class _Grade(Struct, forbid_unknown_fields=True):
+    """What the function returned, in its fullest form."""
+
     verdict: bool | str | None = None
     reason: str = ""
     severity: Severity | None = None
@@ -29,19 +31,25 @@ class _Grade(Struct, forbid_unknown_fields=True):
 
 
 class PythonCheck(Check, tag="python", kw_only=True):
+    """Calls a function with the output, and whatever else it has parameters for."""
+
     function: str
     python: str | None = None
     upstream: str | Upstreams | None = None
+    keep_workers: bool = False  # reuse processes, and so their module state, from trial to trial
 
     @property
     def label(self) -> str:
         return self.name or self.function.rpartition(":")[2]
 
     def code(self) -> Iterable[str]:
-        return [function_in_words(self.function, self.python)]
+        return [str(self._function)]
 
     def sources(self) -> Iterable[str]:
-        return source_files(self.function)
+        return self._function.sources
+
+    def reads_files(self, services: Services) -> bool:
+        return True
 
     async def prepare(self, services: Services) -> None:
         prepare_upstream(self.upstream, services)
@@ -71,8 +79,12 @@ class PythonCheck(Check, tag="python", kw_only=True):
             raise fault
         return self._read(context, value)
 
+    @property
+    def _function(self) -> Function:
+        return Function(self.function, self.python, self.keep_workers)
+
     def _pool(self, services: Services) -> Pool:
-        return shared_pool(services, self.function, self.python, AgentSettings(self.upstream))
+        return shared_pool(services, self._function, AgentSettings(self.upstream))
 
     def _read(self, context: TrialContext, value: Any) -> CheckResult:
         fields = value

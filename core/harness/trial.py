@@ -1,27 +1,46 @@
-"""The trial logic: ask the arm, grade the output, and write down what happened."""
+"""One trial: set it up, run the arm, grade the output, and record what happened."""
 
+import asyncio
+import re
+import resource
 import time
 import traceback
 import zlib
+from collections.abc import Awaitable, Callable
+from math import nan
 
-from flipwatch.core.arms.base import Output
-from flipwatch.core.checks.base import Check
+from msgspec import structs
+
+from flipwatch.core.arms.agent import AgentArm
+from flipwatch.core.arms.base import Arm, Output
+from flipwatch.core.arms.workspace import WorkspaceArm
+from flipwatch.core.checks.base import Check, broken
 from flipwatch.core.checks.verdict import settle
-from flipwatch.core.harness.accounting import account, compare_with_recording
-from flipwatch.core.harness.executor import TrialRequest, TrialResult
+from flipwatch.core.errors import ConfigError
+from flipwatch.core.harness.accounting import _safe_trace, trial_result
+from flipwatch.core.harness.artifacts import ArtifactClaims, Claim, check_stored
+from flipwatch.core.harness.executor import Regrade, TrialRequest, TrialResult
+from flipwatch.core.limits import MAX_CONCURRENCY
 from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Trial
-from flipwatch.core.model.trace import CheckResult, Trace
+from flipwatch.core.model.trace import CheckResult, Replay, Trace
 from flipwatch.core.model.trial_error import TrialError
 from flipwatch.core.runtime.call_log import CallLog
 from flipwatch.core.runtime.context import TrialContext
 from flipwatch.core.runtime.fixtures import TrialFixtures
 from flipwatch.core.runtime.meter import Meter
 from flipwatch.core.runtime.services import Services
-from flipwatch.core.secrets import Secrets
 from flipwatch.core.suite.model import Suite
 
-_MESSAGE_CHARACTERS = 4000
-_LOG_CHARACTERS = 12_000
+safe_trace = _safe_trace  # until runner/repeats.py imports it from accounting
+_REASON_CHARACTERS = 4000
+_GRADING_FLAGS = Flag.NONCOMPLIANT | Flag.HALTING
+_SPARE_FILES = 64  # descriptors for the experiment, the terminal and the workers that fork
+_FILES_FOR_A_CALL, _FILES_FOR_A_PROCESS = 2, 8
+_SHARED_FILE_TROUBLE = re.compile(
+    r"sqlite|OperationalError|IntegrityError|is locked|already exists|File ?exists|FileNotFoundError",
+    re.IGNORECASE,
+)
+_GAVE_UP_WAITING = re.compile(r"timed? ?out|deadline|cancel|abort", re.IGNORECASE)
 
 
 class Harness:
@@ -31,14 +50,35 @@ class Harness:
         self.services = Services(suite.trial_settings(), meter or Meter(), offline=offline)
         self._suite = suite
         self._arms = list(suite.arms.items())
+        self._artifacts = ArtifactClaims()
+        self._most_in_flight = _trials_that_fit(suite)
+        self._slots = asyncio.Semaphore(self._most_in_flight)
 
-    async def prepare(self, only_kind: str | None = None) -> None:
-        self.services.secrets.add_from_suite(self._suite.tables)
-        self.services.secrets.add_from_dotenv(self._suite.folder)
-        for place, part in self._suite.parts():
-            if only_kind in (None, part.kind):
-                with self._suite.blaming(place):
-                    await part.prepare(self.services)
+    async def prepare(self, only_kind: str | None = None, *, grading_only: bool = False) -> None:
+        """With `grading_only`, prepare the checks, and only those arms that a regrade may replay."""
+        suite = self._suite
+        self.services.secrets.add_from_suite(suite.tables)
+        self.services.secrets.add_from_dotenv(suite.folder)
+        checks = [each for _, each in suite.components() if isinstance(each, Check)]
+        reads_files = any(check.reads_files(self.services) for check in checks)
+        runs_commands = any(check.kind == "command" for check in checks)
+        for place, component in suite.components():
+            replayed = reads_files and isinstance(component, AgentArm) and component.leaves_state
+            if only_kind not in (None, component.kind) or (
+                grading_only and isinstance(component, Arm) and not replayed
+            ):
+                continue
+            with suite.blaming(place):
+                if (
+                    runs_commands
+                    and isinstance(component, AgentArm)
+                    and not (component.workspace or grading_only)
+                ):
+                    cause = (
+                        "is needed by a `command` check: name a folder to copy, or use true for an empty one"
+                    )
+                    raise ConfigError("workspace", cause)
+                await component.prepare(self.services)
 
     def backoff_seconds(self) -> float:
         return self.services.backoff_seconds()
@@ -47,73 +87,144 @@ class Harness:
         await self.services.close()
 
     def context(self, request: TrialRequest) -> TrialContext:
-        fixtures = TrialFixtures(self.services.secrets, request.replay)
+        replay = Replay("regrade", request.regrade.fixtures) if request.regrade else request.replay
+        fixtures = TrialFixtures(self.services.secrets, replay)
         return TrialContext(
             self.services, self._arms[request.arm][0], self._suite.cases[request.case], request.run, fixtures
         )
 
     async def run(self, request: TrialRequest) -> TrialResult:
+        held_back = self._slots.locked()
+        async with self._slots:
+            result = await (
+                self._regrade(request, request.regrade) if request.regrade else self._run(request)
+            )
+        if held_back:
+            result.notes.append(
+                f"The limit on open files allows only {self._most_in_flight} trials at once. "
+                "Raise it with `ulimit -n`."
+            )
+        return result
+
+    async def _run(self, request: TrialRequest) -> TrialResult:
         context = self.context(request)
         trial = Trial(request.arm, request.case, request.run, Outcome.ERROR, load=request.load)
         trace = Trace(context.case.variables.get("input"), context.case.variables.get("expected"))
-        arm_calls, remedy = context.call_log, ""
-        async with context.cleanup:
-            try:
-                output = await self._answer(context, trial)
-                await self._grade(context, output, trial, trace)
-            except Exception as raised:  # whatever one reply sets off, it must not end a paid run
-                error = raised if isinstance(raised, TrialError) else _own_fault(raised)
-                trial.error, trace.error, remedy = error.kind, error.message, error.remedy
-                trace.steps = trace.steps or arm_calls.steps
-        account(context, arm_calls, trial, trace)
-        trial.flags |= Flag.HALTING if remedy else 0
-        if request.replay:
-            compare_with_recording(context.fixtures, request.replay, trial, trace)
-        secrets = self.services.secrets
-        model = secrets.clean_text(arm_calls.model or next(iter(arm_calls.usage), ""))
-        return TrialResult(
-            trial,
-            safe_trace(trace, secrets),
-            context.fixtures.recorded,
-            model,
-            remedy=remedy,
-            capped=context.capped,
-        )
 
-    async def _answer(self, context: TrialContext, trial: Trial) -> Output:
-        arm, started = self._arms[trial.arm][1], time.monotonic()
+        async def answer_and_grade() -> None:
+            output, claim = await self._answer(context, trial, trace)
+            if not (claim and claim.written):
+                await self._grade(context, output, trial, trace)
+                return
+            rivals = self._artifacts.rivals(claim)
+            await self._grade(context, output, trial, trace)
+            self._artifacts.check_untouched(claim)
+            await asyncio.gather(*rivals)
+            self._artifacts.confirm(claim)
+
+        return await _carry_out(context, trial, trace, answer_and_grade)
+
+    async def _regrade(self, request: TrialRequest, stored: Regrade) -> TrialResult:
+        """Grade a stored trial. All that describes the arm's answer stays as it was."""
+        context = self.context(request)
+        trial = Trial(request.arm, request.case, request.run, Outcome.ERROR)
+        trace = Trace(stored.trace.input, context.case.variables.get("expected"))
+
+        async def restore_and_grade() -> None:
+            await self._grade(context, await self._stored_output(context, stored), trial, trace)
+
+        result = await _carry_out(context, trial, trace, restore_and_grade)
+        graded, checked = result.trial, result.trace
+        result.trial = structs.replace(
+            stored.trial,
+            flags=stored.trial.flags & ~_GRADING_FLAGS | graded.flags & _GRADING_FLAGS,
+            **{
+                name: getattr(graded, name)
+                for name in ("outcome", "error", "score", "selection", "later", "judge_cost")
+            },
+        )
+        result.trace = structs.replace(
+            stored.trace,
+            **{
+                name: getattr(checked, name)
+                for name in ("expected", "checks", "error", "scores", "judge_usage")
+            },
+        )
+        return result
+
+    async def _stored_output(self, context: TrialContext, stored: Regrade) -> Output:
+        """Return a stored trial's output, first replaying the agent if a check needs the files it left."""
+        trace, arm = stored.trace, self._suite.arms[context.arm]
+        from_checks = {name for result in trace.checks for name in result.scores}
+        scores: dict[str, float | None] = {
+            name: score for name, score in trace.scores.items() if name not in from_checks
+        }
+        output = Output(trace.output, trace.own_steps, scores, trace.artifacts, trace.prompt)
+        if not any(check.reads_files(self.services) for check in self._suite.checks_for(context.case)):
+            return output
+        if not (isinstance(arm, WorkspaceArm) and arm.leaves_state):
+            check_stored(trace.artifacts, stored.trial.finished)
+            return output
+        need = "a check may read what the agent left behind"
+        if not (isinstance(arm, AgentArm) and arm.replayable) or stored.trial.flags & Flag.UNRECORDED:
+            raise broken(f"{need}, but its model calls were not recorded, so it cannot be replayed")
+        replayed = Trace()
         try:
-            async with context.deadline():
-                output = await arm.answer(context)
+            again, _ = await self._answer(context, structs.replace(stored.trial), replayed)
         except TrialError as error:
-            raise (
-                context.unanswered.outstanding() if error.kind is ErrorKind.CRASH else None
-            ) or error from None
-        finally:
-            if getattr(arm, "upstream", None) and not (
-                context.unanswered.asked or context.fixtures.replaying
-            ):
-                trial.flags |= Flag.UNRECORDED
-            trial.wait = context.queued.seconds
-            trial.seconds = max(0.0, time.monotonic() - started - trial.wait)
-            trial.overhead = max(0.0, trial.seconds - context.calling.seconds)
-        # An agent that apologises for a provider's fault has not answered the case.
-        if fault := context.unanswered.outstanding():
-            raise fault
+            raise broken(
+                f"{need}, but its replay failed: {context.fixtures.strayed or error.message}"
+            ) from None
+        same_files = [(each.path, each.change) for each in replayed.changes] == [
+            (each.path, each.change) for each in trace.changes
+        ]
+        # With no recorded request to compare, only the result shows that the replay did the same.
+        same_result = arm.upstream or (self.services.secrets.clean_text(again.text), replayed.changes) == (
+            trace.output,
+            trace.changes,
+        )
+        if context.fixtures.strayed or not (same_files and same_result):
+            how = context.fixtures.strayed or "it gave another output or other files"
+            raise broken(f"{need}, but its replay differed: {how}")
+        output.artifacts = again.artifacts
         return output
 
+    async def _answer(self, context: TrialContext, trial: Trial, trace: Trace) -> tuple[Output, Claim | None]:
+        """Set the trial up and run its arm. The claim is on the artifacts that lie outside a workspace."""
+        arm = self._suite.arms[context.arm]
+        if not isinstance(arm, WorkspaceArm):
+            return await _timed_answer(arm, context, trial), None
+        workspace = await arm.set_up(context)
+        try:
+            with self._artifacts.claim(context.case.id) as claim:
+                output = await _timed_answer(arm, context, trial)
+                trace.output, trace.steps = output.text, output.steps
+                self._artifacts.name(
+                    claim, [path for path in output.artifacts if not context.in_workspace(path)]
+                )
+        except TrialError as error:
+            if workspace:
+                trace.changes, trace.more_changes = await workspace.changes()
+            elif error.kind is ErrorKind.CRASH and _SHARED_FILE_TROUBLE.search(error.message):
+                error.message += " (all trials run in one folder; with a `workspace`, each has its own)"
+            raise
+        if workspace:
+            trace.changes, trace.more_changes = await workspace.changes()
+        return output, claim
+
     async def _grade(self, context: TrialContext, output: Output, trial: Trial, trace: Trace) -> None:
-        trace.output, trace.steps, trace.artifacts = output.text, output.steps, output.artifacts
+        trace.output, trace.steps, trace.prompt = output.text, output.steps, output.prompt
+        trace.artifacts = [context.in_workspace(path) or path for path in output.artifacts]
         trial.digest = zlib.crc32(output.text.encode(errors="replace")) or 1
         if output.steps:
             trial.steps = output.actions
-        context.call_log = CallLog(self.services)
+        context.call_log = CallLog(self.services, checks=True)
         remedy = ""
         trace.checks = []
         for check in self._suite.checks_for(context.case):
-            result, broke_for_good = await run_check(context, check, output)
+            result, lasting_remedy = await run_check(context, check, output)
             trace.checks.append(result)
-            remedy = remedy or broke_for_good
+            remedy = remedy or lasting_remedy
         try:
             settle(trial, trace, output.scores, self._suite.settings.score, context.case.severity)
         except TrialError as error:
@@ -122,13 +233,67 @@ class Harness:
 
 
 async def run_check(context: TrialContext, check: Check, output: Output) -> tuple[CheckResult, str]:
-    """The result, and the remedy if the check broke in a way that will not pass."""
+    """Return the check's result, and the remedy if it broke in a way that will last."""
     try:
         return await check.grade(context, output), ""
     except TrialError as error:
-        reason = context.services.secrets.clean_text(error.message)[:_MESSAGE_CHARACTERS]
+        reason = context.services.secrets.clean_text(error.message)[:_REASON_CHARACTERS]
         remedy = error.remedy and f"For the check {check.label!r}: {error.remedy}"
         return check.result(context, None, reason), remedy
+
+
+async def _carry_out(
+    context: TrialContext, trial: Trial, trace: Trace, work: Callable[[], Awaitable[None]]
+) -> TrialResult:
+    """Do a trial's work and clean up after it. Whatever goes wrong makes this one trial an error."""
+    arm_calls, remedy = context.call_log, ""
+    async with context.cleanup:
+        try:
+            await work()
+        except Exception as raised:  # whatever one reply sets off, it must not end a paid run
+            error = raised if isinstance(raised, TrialError) else _own_fault(raised)
+            if trial.outcome != Outcome.ERROR:  # it was graded on another trial's artifact
+                trial.score = trial.selection = trial.later = nan
+                trace.checks, trace.scores = [], {}
+            trial.outcome, trial.error, trace.error, remedy = (
+                Outcome.ERROR,
+                error.kind,
+                error.message,
+                error.remedy,
+            )
+            trace.steps = trace.steps or arm_calls.steps
+    trial.flags |= Flag.HALTING if remedy else 0
+    result = trial_result(context, arm_calls, trial, trace)
+    result.remedy = remedy
+    result.notes += context.notes
+    return result
+
+
+async def _timed_answer(arm: Arm, context: TrialContext, trial: Trial) -> Output:
+    started, paused = time.monotonic(), context.clock.paused()
+    try:
+        async with context.deadline():
+            output = await arm.answer(context)
+    except TrialError as error:
+        raise _cause(error, context.unanswered.outstanding()) from None
+    finally:
+        if getattr(arm, "upstream", None) and not context.unanswered.asked and context.fixtures.arm_is_live:
+            trial.flags |= Flag.UNRECORDED
+        trial.wait = context.queued.seconds + context.clock.paused() - paused
+        trial.seconds = max(0.0, time.monotonic() - started - trial.wait)
+        trial.overhead = max(0.0, trial.seconds - context.calling.seconds)
+    # An agent that apologises for a provider's fault has not answered the case.
+    if fault := context.unanswered.outstanding():
+        raise fault
+    return output
+
+
+def _cause(error: TrialError, unanswered: TrialError | None) -> TrialError:
+    """Blame a crash on the call that failed before it, but not on one that the crash itself cut off."""
+    if error.kind is not ErrorKind.CRASH or error.remedy or not unanswered:
+        return error
+    cut_off = unanswered.kind in (ErrorKind.TIMEOUT, ErrorKind.RATE_LIMIT) and unanswered.status is None
+    return error if cut_off and not _GAVE_UP_WAITING.search(error.message) else unanswered
 
 
 def _own_fault(error: Exception) -> TrialError:
@@ -136,10 +301,9 @@ def _own_fault(error: Exception) -> TrialError:
     return TrialError(ErrorKind.CRASH, f"Flipwatch itself failed, not the agent: {error!r}\n{where}")
 
 
-def safe_trace(trace: Trace, secrets: Secrets) -> Trace:
-    """Long texts are cut only after cleaning: a key cut in two would no longer be recognised."""
-    trace = secrets.clean(trace, Trace)
-    trace.error, trace.log = trace.error[:_MESSAGE_CHARACTERS], trace.log[-_LOG_CHARACTERS:]
-    for attempt in trace.attempts:
-        attempt.message = attempt.message[:_MESSAGE_CHARACTERS]
-    return trace
+def _trials_that_fit(suite: Suite) -> int:
+    """Return how many trials can be in flight within the limit on open files."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    processes = sum(each.kind in ("python", "command") for each in [*suite.arms.values(), *suite.checks])
+    each = _FILES_FOR_A_PROCESS if processes else _FILES_FOR_A_CALL
+    return MAX_CONCURRENCY if limit < 0 else max(1, (limit - _SPARE_FILES - processes * each // 2) // each)
