@@ -43,6 +43,7 @@ class Layers(Struct):
     run: float
     case: float
     advice: Literal["runs", "cases"]
+    run_share: float | None = None  # of the variance of the mean; the advice is "runs" when it is over a half
 
 
 class CaseCount(Struct):
@@ -162,6 +163,7 @@ class ArmSummary(Struct, kw_only=True):
     flip_cases: int = 0  # with two graded runs or more: the denominator of `flip_rate`
     flip_rate: float | None = None
     flip_interval: Interval | None = None  # for similar cases, as are those of pass^k and pass@k
+    flip_runs: int = 0  # that interval allows for the flips that this many runs of every case would show
     disagreement: float | None = None
     worst_flippers: list[CaseCount] = []
     hard_cases: list[str] = []
@@ -224,6 +226,7 @@ class BestOf(Struct):
     mean: float | None
     none_compliant: float  # the chance that all k are rejected
     cost: float | None
+    gap: float | None = None  # how much better `mean` would be if the primary score itself chose
 
 
 class ScoreSummary(Struct, kw_only=True):
@@ -276,22 +279,13 @@ class Regraded(Struct):
     changed: list[ChangedVerdict]
 
 
-class FileMean(Struct):
-    """An arm's mean in one of the files that were read as further runs."""
-
-    file: str
-    started_at: str | None
-    mean: float
-
-
 class UnlikeFiles(Struct):
     """Says that files which were read as further runs of one arm differ by more than noise."""
 
     arm: str
-    p: float
-    lowest: FileMean
-    highest: FileMean
-    files: int
+    file: str  # the first after the largest change
+    before: float
+    after: float
     sentence: str
 
 
@@ -300,6 +294,8 @@ class Summary(Struct, kw_only=True):
 
     name: str
     origin: str
+    from_suite: bool = True  # as on `Design`, as is the next
+    imported: bool = False
     simulated: bool
     started_at: str | None = None  # ISO 8601, UTC
     commit: str = ""  # of the git repository that holds the suite

@@ -9,7 +9,7 @@ from flipwatch.core.model.results import Source
 from flipwatch.core.model.rule import Scoring
 from flipwatch.core.model.summary import BestOf
 from flipwatch.core.model.trace import Trace
-from flipwatch.core.stats.arrays import Floats, number
+from flipwatch.core.stats.arrays import Floats, mean_of, number
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.scores import best_of_curve, compliant, retained, selection_column
 from flipwatch.core.summary.stopping import good_sign
@@ -17,11 +17,15 @@ from flipwatch.core.summary.tally import numbers
 
 
 class Pick(Struct, kw_only=True):
+    """The attempt that was chosen for one case."""
+
     arm: str
     case: str
     run: int
     selection: float
     score: float
+    best_possible: float  # the best primary score of any attempt that could have been chosen
+    gap: float  # how much better that is than `score`
     later: float | None
     verdict: Verdict | None
     severity: int | None
@@ -31,14 +35,18 @@ class Pick(Struct, kw_only=True):
     artifacts: list[str]
 
 
-class ArmSelection(Struct):
+class ArmAttempts(Struct):
+    """The same figures for one arm alone."""
+
     name: str
     best: Pick | None  # only where there is one case
     best_of: list[BestOf]
     retained: float | None
 
 
-class Selection(Struct, kw_only=True):
+class BestAttempts(Struct, kw_only=True):
+    """The attempt to keep for each case, and what choosing among more attempts buys."""
+
     scoring: Scoring
     simulated: bool
     complete: bool
@@ -46,13 +54,14 @@ class Selection(Struct, kw_only=True):
     noncompliant: int
     errors: int
     best: list[Pick]  # for each case that has a compliant attempt, from any arm
+    gap: float | None  # the mean of theirs; None where the primary score itself chooses
     without: list[str]  # the cases that have none
     best_of: list[BestOf]
     retained: float | None
-    arms: list[ArmSelection]
+    arms: list[ArmAttempts]
 
 
-def select(source: Source) -> Selection:
+def select(source: Source) -> BestAttempts:
     analysis = Analysis(source.results)
     design, every = analysis.design, range(len(analysis.design.arms))
     if not design.scoring:
@@ -62,7 +71,7 @@ def select(source: Source) -> Selection:
         )
     picker = _Picker(source, analysis)
     picks = [picker.best(case, every) for case in range(len(design.cases))]
-    return Selection(
+    return BestAttempts(
         scoring=design.scoring,
         simulated=design.simulated,
         complete=analysis.progress.status == "complete",
@@ -70,11 +79,12 @@ def select(source: Source) -> Selection:
         noncompliant=int(np.count_nonzero(analysis.outcomes != analysis.grid)),
         errors=int(analysis.tally.errors.sum()),
         best=[pick for pick in picks if pick],
+        gap=mean_of(np.array([pick.gap for pick in picks if pick])) if design.scoring.selection else None,
         without=[case.id for case, pick in zip(design.cases, picks, strict=True) if not pick],
         best_of=best_of_curve(analysis, every),
         retained=retained(analysis, every),
         arms=[
-            ArmSelection(
+            ArmAttempts(
                 info.name,
                 picker.best(0, range(arm, arm + 1)) if len(design.cases) == 1 else None,
                 best_of_curve(analysis, [arm]),
@@ -86,16 +96,20 @@ def select(source: Source) -> Selection:
 
 
 class _Picker:
+    """Finds the best compliant attempt at a case."""
+
     def __init__(self, source: Source, analysis: Analysis) -> None:
-        self._source, self._view, self._sign = source, analysis, good_sign(analysis.design, "score")
+        self._source, self._analysis, self._sign = source, analysis, good_sign(analysis.design, "score")
         column = analysis.results.trials[selection_column(analysis)]
         self._merit: Floats = self._sign * numbers(column, analysis.grid, analysis.rows)
-        usable = ~np.isnan(self._merit + compliant(analysis, "score", range(len(analysis.grid))))
+        scores = self._sign * compliant(analysis, "score", range(len(analysis.grid)))
+        usable = ~np.isnan(self._merit + scores)
+        self._scores = np.where(usable, scores, -np.inf)
         self._eligible = np.where(usable, self._merit, -np.inf)
 
     def best(self, case: int, arms: range) -> Pick | None:
         """Of attempts that tie, the earliest run."""
-        analysis, among = self._view, (slice(arms.start, arms.stop), case)
+        analysis, among = self._analysis, (slice(arms.start, arms.stop), case)
         eligible = self._eligible[among].T
         if (merit := eligible.max(initial=-np.inf)) == -np.inf:
             return None
@@ -113,6 +127,8 @@ class _Picker:
             run=run,
             selection=float(self._sign * merit),
             score=trial.score,
+            best_possible=float(self._sign * self._scores[among].max()),
+            gap=float(self._scores[among].max() - self._scores[arm, case, before]),
             later=number(trial.later),
             verdict=Outcome(trial.outcome).verdict,
             severity=Outcome(trial.outcome).severity,

@@ -1,12 +1,17 @@
 """Whether arms with noisy scores can be put in order."""
 
 from collections.abc import Iterable
+from math import atanh, sqrt, tanh
 
 import numpy as np
 
+from flipwatch.core.model.records import Interval
 from flipwatch.core.stats.arrays import Floats, common_denominator, number
+from flipwatch.core.stats.distributions import chi2_tail, f_tail
+from flipwatch.core.stats.intervals import Z
 
 BINS = 512
+KNOWN_VARIANCE = 50  # with this many degrees of freedom, the error in an estimated variance is ignored
 
 
 def runs_needed(sd: float | None, gap: float) -> float | None:
@@ -45,14 +50,19 @@ def _binned(places: Floats, bins: int) -> Floats:
     return np.asarray(weights / len(places), float)
 
 
-def interaction(gains: Floats, variances: Floats) -> tuple[float, float] | None:
-    """χ² and p for the gains being the same at every level."""
+def interaction(gains: Floats, variances: Floats, freedoms: Floats) -> tuple[float, float] | None:
+    """χ² and p for the gains being the same at every level. `freedoms` are those of the variances.
+
+    With few runs the p-value is that of Welch's (1951) test, which allows for the variances being estimates.
+    """
     if len(gains) < 2 or not (variances > 0).all():
         return None
-    from scipy.special import chdtrc
-
-    chi2 = float((np.square(gains - np.average(gains, weights=1 / variances)) / variances).sum())
-    return chi2, float(chdtrc(len(gains) - 1, chi2))
+    weights, levels = 1 / variances, len(gains)
+    chi2 = float(weights @ np.square(gains - np.average(gains, weights=weights)))
+    if freedoms.min() >= KNOWN_VARIANCE:
+        return chi2, chi2_tail(chi2, levels - 1)
+    doubt = float((np.square(1 - weights / weights.sum()) / freedoms).sum()) / (levels**2 - 1)
+    return chi2, f_tail(chi2 / (levels - 1) / (1 + 2 * (levels - 2) * doubt), levels - 1, 1 / (3 * doubt))
 
 
 def rank_correlation(x: Floats, y: Floats) -> float | None:
@@ -60,6 +70,17 @@ def rank_correlation(x: Floats, y: Floats) -> float | None:
     if len(x) < 3 or not np.ptp(x) or not np.ptp(y):
         return None
     return number(np.corrcoef(_ranks(x), _ranks(y))[0, 1])
+
+
+def correlation_interval(correlation: float, units: int) -> Interval | None:
+    """For Spearman's coefficient on this many independent units, by Bonett and Wright's (2000) method."""
+    if units < 4:
+        return None
+    # A perfect order is treated as one in which two neighbours are swapped, or the interval would be a point.
+    largest = 1 - 12 / (units**3 - units)
+    centre = atanh(max(-largest, min(largest, correlation)))
+    half = Z * sqrt((1 + correlation**2 / 2) / (units - 3))
+    return min(correlation, tanh(centre - half)), max(correlation, tanh(centre + half))
 
 
 def _ranks(values: Floats) -> Floats:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flipwatch.core.stats.arrays import Bools, Floats, ratio
+from flipwatch.core.stats.intervals import SMALL_SAMPLE, unseen_shift
 from flipwatch.core.stats.sequence import Track
 
 PRIOR_ROUNDS = 2  # the mixture's width; the sequence is tightest at about ten times as many rounds
@@ -21,13 +22,15 @@ class _Running(NamedTuple):
     squares: Floats  # the sum of squared distances from each case's own mean
     scale: Floats  # from those to the variance of `mean`
     freedom: Floats
+    trials: Floats
     error_share: Floats
 
 
 def score_track(values: Floats, errors: Bools, alpha: float) -> Track:
     """For values [arm, round, case], NaN for none: one arm's mean, or the second's less the first's.
 
-    Each end allows for every errored trial having been as extreme as any value seen so far.
+    Each end allows for every errored trial having been as extreme as any value seen so far, and while
+    trials are few, for a rare 0 that has not come up yet.
     """
     _, rounds, cases = values.shape
     if not values.size:
@@ -43,9 +46,17 @@ def score_track(values: Floats, errors: Bools, alpha: float) -> Track:
     phantom = np.square(most - least) / 2 * np.sum([arm.scale for arm in arms], 0)
     freedom = np.min([arm.freedom for arm in arms], 0)
     radius = _radius(np.where(variance > 0, variance, phantom), freedom, alpha)
+    unseen = [_unseen(arm, least, most, alpha) for arm in arms]
+    below, above = np.maximum(radius, unseen[0] if len(arms) == 1 else np.maximum(unseen[1], unseen[0][::-1]))
     unknown = np.isnan(radius + low)
     steps = cases * np.arange(1, rounds + 1)
-    return Track(steps, np.where(unknown, -np.inf, low - radius), np.where(unknown, np.inf, high + radius))
+    return Track(steps, np.where(unknown, -np.inf, low - below), np.where(unknown, np.inf, high + above))
+
+
+def _unseen(arm: _Running, least: Floats, most: Floats, alpha: float) -> Floats:
+    """[down or up, round] → how far a rare value that a small sample has missed could move the mean."""
+    reach = (arm.mean - np.minimum(least, 0), np.maximum(most, 0) - arm.mean)
+    return np.where(arm.trials < SMALL_SAMPLE, unseen_shift(arm.trials, reach, alpha), 0)
 
 
 def _running(values: Floats, errors: Bools, common: Bools) -> _Running:
@@ -62,6 +73,7 @@ def _running(values: Floats, errors: Bools, common: Bools) -> _Running:
         squares=squares,
         scale=ratio(inverse.sum(axis=1), freedom * cases**2),
         freedom=freedom,
+        trials=counts.sum(axis=1),
         error_share=ratio(lost, lost + counts.sum(axis=1), 0),
     )
 

@@ -1,33 +1,42 @@
-"""Everything that is said of one arm on its own."""
+"""The figures of one arm on its own."""
 
 import numpy as np
 
 from flipwatch.core.model.comparison import Gate
 from flipwatch.core.model.records import ErrorKind, Flag, Interval, Outcome
-from flipwatch.core.model.summary import ArmSummary, CaseCount, Layers
+from flipwatch.core.model.summary import ArmSummary, CaseCount, Layers, TrialRef
 from flipwatch.core.stats.arrays import known, mean_of, number, ratio, sd_of
-from flipwatch.core.stats.intervals import including, padded_rate, standard_error
-from flipwatch.core.stats.reliability import Fold, all_of_k, disagreement
+from flipwatch.core.stats.intervals import including, standard_error
+from flipwatch.core.stats.reliability import Fold, all_of_k, disagreement, flip_interval, reached_by
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.costs import arm_cost, percentiles
 from flipwatch.core.summary.estimates import estimate, families
 from flipwatch.core.summary.harness import control, judge, models, workers
 from flipwatch.core.summary.stopping import good_sign, headline_metric
 from flipwatch.core.summary.tally import numbers
+from flipwatch.core.wording.dates import iso_time
 
 WORST_FLIPPERS = 20
 SHOWN_K = (*range(1, 11), 20, 50, 100)
+NAMED_TRIALS = 100
+K_SHARE = 0.9  # pass^k goes up to the k that this share of the cases has reached
+FLIP_SHARE = 0.1  # the flip rate's interval holds for as many runs as this share of the cases has
 
 
 def summarise_arm(analysis: Analysis, arm: int) -> ArmSummary:
-    """Its gate is left undecided: that needs the comparisons."""
+    """Summarise one arm. Its gate is left undecided, since that needs the comparisons."""
     info, tally = analysis.design.arms[arm], analysis.tally
+    finished = tally.finished[arm]
     summary = ArmSummary(
         name=info.name,
         factors=info.factors,
-        cases=int(np.count_nonzero(tally.finished[arm])),
-        runs=int(tally.finished[arm].max(initial=0)),
-        trials=int(tally.finished[arm].sum()),
+        started_at=iso_time(info.started or analysis.design.created),
+        commit=info.commit if info.started or info.stored else info.commit or analysis.design.commit,
+        stored=info.stored,
+        cases=int(np.count_nonzero(finished)),
+        runs=int(finished.max(initial=0)),
+        fewest_runs=int(finished[finished > 0].min()) if finished.any() else 0,
+        trials=int(finished.sum()),
         passed=int(tally.passed[arm].sum()),
         errors=int(tally.errors[arm].sum()),
         sev1=int(tally.sev1[arm].sum()),
@@ -43,13 +52,13 @@ def summarise_arm(analysis: Analysis, arm: int) -> ArmSummary:
         judge=judge(analysis, arm),
         gate=Gate("undecided", []),
     )
-    for fill in (_counts, _means, _spread, _flips, _k_runs, _scores):
+    for fill in (_counts, _recorded_calls, _means, _spread, _flips, _k_runs, _scores):
         fill(summary, analysis, arm)
     return summary
 
 
 def _counts(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
-    summary.planned = _planned(analysis, summary.trials)
+    summary.planned = summary.trials if summary.stored else _planned(analysis, summary.trials)
     running = analysis.results.trials.grid[arm : arm + 1] == Outcome.RUNNING.value
     summary.started = summary.trials + int(np.count_nonzero(running))
     summary.completed = summary.trials - summary.errors
@@ -74,6 +83,25 @@ def _counts(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
     }
 
 
+def _recorded_calls(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
+    """Trials that made no recorded call, and those whose calls were all shared."""
+    flags, rows, finished = (
+        analysis.results.trials["flags"],
+        analysis.rows,
+        analysis.grid > Outcome.ERROR.value,
+    )
+    if (analysis.column("flags", arm) & Flag.UNRECORDED.value).any():
+        cases, runs = np.nonzero(finished[arm] & (flags[rows[arm]] & Flag.UNRECORDED.value > 0))
+        named = zip(analysis.ids(cases[:NAMED_TRIALS]), runs[:NAMED_TRIALS].tolist(), strict=True)
+        summary.unrecorded = len(cases)
+        summary.unrecorded_trials = [TrialRef(summary.name, case, run + 1) for case, run in named]
+    if analysis.design.share and arm and len(flags):
+        # Of two trials that share all their calls, only the later one has the flag.
+        either = (flags[rows[arm]] | flags[rows[0]] * finished[0]) & Flag.UNTOUCHED.value > 0
+        summary.untouched = int(np.count_nonzero(finished[arm] & either))
+        summary.touched_cases = analysis.ids((finished[arm] & finished[0] & ~either).any(axis=1))
+
+
 def _planned(analysis: Analysis, trials: int) -> int | None:
     if analysis.scheduled:
         return max(trials, len(analysis.design.cases) * analysis.target)
@@ -87,7 +115,7 @@ def _planned(analysis: Analysis, trials: int) -> int | None:
 def _means(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
     found, case_means = estimate(analysis, arm), known(analysis.tally.mean[arm])
     summary.mean, summary.interval, summary.suite_interval = found.mean, found.interval, found.suite_interval
-    summary.band = list(found.band)
+    summary.band, summary.suite_interval_method = list(found.band), "fixed" if found.fixed else "sequence"
     summary.graded_cases, summary.stderr = len(case_means), standard_error(case_means)
     if analysis.design.scoring:
         summary.pass_rate = mean_of(analysis.fold("pass", arm).mean)
@@ -113,7 +141,8 @@ def _spread(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
     run, case = fold.run_variance(), fold.case_variance()
     if run is not None and case is not None:
         runs = fold.count.sum() / np.count_nonzero(fold.count)
-        summary.layers = Layers(run, case, "runs" if run / runs > case else "cases")
+        share = number(ratio(run / runs, run / runs + case))
+        summary.layers = Layers(run, case, "runs" if run / runs > case else "cases", share)
     if analysis.adaptive:  # its rounds hold different cases, so their means do not compare
         return
     by_run = Fold.of(analysis.values(metric, arm).T).mean
@@ -129,7 +158,10 @@ def _flips(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
     summary.flipping, summary.flip_cases = len(flipping), int(np.count_nonzero(graded > 1))
     if summary.flip_cases:
         summary.flip_rate = summary.flipping / summary.flip_cases
-        summary.flip_interval = including(padded_rate(tally.flipping[arm, graded > 1]), summary.flip_rate)
+        repeated = graded > 1
+        summary.flip_runs = reached_by(graded[repeated], FLIP_SHARE)
+        span = flip_interval(tally.flipping[arm, repeated], graded[repeated], summary.flip_runs)
+        summary.flip_interval = including(span, summary.flip_rate)
     summary.disagreement = disagreement(passed, graded)
     summary.hard_cases = analysis.ids(tally.hard[arm])
     evenness = np.abs(passed[flipping] / graded[flipping] - 0.5).round(9)
@@ -140,12 +172,14 @@ def _flips(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
 
 
 def _k_runs(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
-    """pass^k and pass@k. At least one run passes unless all k fail."""
+    """pass^k and pass@k, on one set of cases for every k. At least one run passes unless all k fail."""
     passed, graded = analysis.tally.passed[arm], analysis.tally.graded[arm]
     if not graded.any():
         return
     # Adaptive allocation gives flipping cases the most runs, so a larger k would speak of them alone.
-    most = min(max(SHOWN_K), int((np.min if analysis.adaptive else np.max)(graded[graded > 0])))
+    most = min(max(SHOWN_K), reached_by(graded[graded > 0], 1.0 if analysis.adaptive else K_SHARE))
+    passed, graded = passed[graded >= most], graded[graded >= most]
+    summary.k_cases = len(graded)
     ks = [k for k in sorted({*SHOWN_K, most}) if k <= most]
     found = zip(
         map(str, ks), all_of_k(passed, graded, ks), all_of_k(graded - passed, graded, ks), strict=True

@@ -4,7 +4,7 @@ import numpy as np
 
 from flipwatch.core.model.records import Outcome
 from flipwatch.core.model.results import Results
-from flipwatch.core.model.summary import Summary
+from flipwatch.core.model.summary import ChangedVerdict, Regraded, Summary
 from flipwatch.core.stats.draws import drawn
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.arms import summarise_arm
@@ -12,8 +12,11 @@ from flipwatch.core.summary.comparisons import compare
 from flipwatch.core.summary.costs import total_cost, trials_per_second
 from flipwatch.core.summary.gate import gate, together
 from flipwatch.core.summary.notes import notes
+from flipwatch.core.summary.pooling import unlike_files
+from flipwatch.core.summary.ranking import rank
 from flipwatch.core.summary.scores import summarise_scores
 from flipwatch.core.summary.stopping import judged_arms
+from flipwatch.core.wording.dates import iso_time
 
 
 def summarise(results: Results) -> Summary:
@@ -26,10 +29,18 @@ def summarise(results: Results) -> Summary:
     planned = None if any(arm.planned is None for arm in arms) else sum(arm.planned or 0 for arm in arms)
     saved = _calls_saved(analysis, (planned or trials) - trials)
     left = max(0, planned - trials - saved) if planned and progress.status == "running" else None
+    cost, known_cost = total_cost(analysis, arms)
     return Summary(
         name=design.name,
         origin=design.origin,
+        from_suite=design.from_suite,
+        imported=design.imported,
         simulated=design.simulated,
+        started_at=iso_time(design.created),
+        commit=design.commit,
+        selection=design.selection,
+        regraded=_regraded(results),
+        unlike_files=unlike_files(analysis),
         status=progress.status,
         reason=progress.reason,
         decision=together(arms[arm].gate.decision for arm in judged_arms(design)),
@@ -41,13 +52,31 @@ def summarise(results: Results) -> Summary:
         calls_saved=saved,
         per_second=rate,
         seconds_left=left / rate if rate and left is not None else None,
-        cost=total_cost(analysis, arms),
+        cost=cost,
+        known_cost=known_cost,
+        spend=results.spend,
         arms=arms,
         comparisons=[comparison for comparison, _ in compared],
+        ranking=rank(analysis, arms),
         scores=summarise_scores(analysis, arms),
         review_queue=[ref for arm in range(len(arms)) for ref in analysis.refs(arm, Outcome.UNCLEAR)],
         notes=notes(analysis, arms),
     )
+
+
+def _regraded(results: Results) -> Regraded | None:
+    design = results.design
+    if not design.regraded:
+        return None
+    changed = []
+    for arm, case, run, before in design.regraded.changed:
+        words = (_outcome_word(Outcome(each)) for each in (before, results.trials.grid[arm, case, run - 1]))
+        changed.append(ChangedVerdict(design.arms[arm].name, design.cases[case].id, run, *words))
+    return Regraded(design.regraded.file, changed)
+
+
+def _outcome_word(outcome: Outcome) -> str:
+    return outcome.name.lower().replace("sev", "sev-")
 
 
 def _calls_saved(analysis: Analysis, not_run: int) -> int:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flipwatch.core.model.records import Outcome, Usage
+from flipwatch.core.model.records import Interval, Outcome, Usage
 from flipwatch.core.model.summary import ArmSummary, Cost, Percentiles
 from flipwatch.core.stats.arrays import known, mean_of, number
-from flipwatch.core.stats.ranking import rank_correlation
+from flipwatch.core.stats.ranking import correlation_interval, rank_correlation
 from flipwatch.core.summary.analysis import Analysis
 
 RATE_SECONDS = 30
@@ -38,6 +38,8 @@ def arm_cost(analysis: Analysis, arm: int) -> Cost | None:
     spent = float(priced.sum()) if len(priced) else None
     total, passes = None if unpriced else spent, int(analysis.tally.passed[arm].sum())
     knows_cache = bool((analysis.column("cached_tokens", arm) >= 0).any())
+    scored = len(priced) and analysis.design.scoring
+    correlation, interval = _score_correlation(analysis, arm) if scored else (None, None)
     return Cost(
         tokens=tokens,
         cache_share=tokens.cached / tokens.input if tokens and tokens.input and knows_cache else None,
@@ -48,9 +50,8 @@ def arm_cost(analysis: Analysis, arm: int) -> Cost | None:
         per_trial=trial_cost(analysis, arm),
         per_pass=total / passes if total is not None and passes else None,
         spread=percentiles(priced),
-        score_correlation=_score_correlation(analysis, arm)
-        if len(priced) and analysis.design.scoring
-        else None,
+        score_correlation=correlation,
+        score_correlation_interval=interval,
     )
 
 
@@ -72,20 +73,35 @@ def _tokens(analysis: Analysis, arm: int, kind: str) -> int:
     return int(np.maximum(analysis.column(f"{kind}_tokens", arm), 0).sum(dtype=np.int64))
 
 
-def _score_correlation(analysis: Analysis, arm: int) -> float | None:
+def _score_correlation(analysis: Analysis, arm: int) -> tuple[float | None, Interval | None]:
     costs, scores = analysis.values("cost", arm), analysis.values("score", arm)
     both = ~np.isnan(costs + scores)
-    return rank_correlation(costs[both], scores[both])
+    if (correlation := rank_correlation(costs[both], scores[both])) is None:
+        return None, None
+    # The runs of one case are alike in cost and in score, so with several cases each counts once.
+    cases = int(np.count_nonzero(both.any(axis=1)))
+    return correlation, correlation_interval(correlation, cases if cases > 1 else int(both.sum()))
 
 
-def total_cost(analysis: Analysis, arms: list[ArmSummary]) -> float | None:
-    """Arms, judges and reruns together."""
-    costs, results = [arm.cost for arm in arms if arm.cost], analysis.results
-    if any(cost.unpriced for cost in costs) or all(cost.known is None and not cost.judge for cost in costs):
-        return None
-    trials = sum(cost.known or 0 for cost in costs) + known(results.hunt["cost"]).sum()
-    judges = results.trials["judge_cost"].sum() + results.hunt["judge_cost"].sum()
-    return number(trials + judges + sum(again.cost or 0 for again in results.rejudged))
+def total_cost(analysis: Analysis, arms: list[ArmSummary]) -> tuple[float | None, float | None]:
+    """What the experiment spent, if all of it has a price; and the part that has one."""
+    results, spend, regraded = analysis.results, analysis.results.spend, analysis.design.regraded
+    # The trials of a stored baseline, or of a regraded experiment, were paid for by another.
+    costs = [arm.cost for arm in arms if arm.cost and not arm.stored and not regraded]
+    unknown = any(cost.unpriced for cost in costs)
+    if spend and (spend.calls or spend.dollars or spend.shared_calls or regraded):
+        priced = spend.dollars if spend.dollars or not spend.unpriced else None
+        return None if unknown or spend.unpriced else priced, priced
+    if all(cost.known is None and not cost.judge for cost in costs):
+        return None, None
+    reruns = (stage[name] for stage in (results.hunt, results.confirm) for name in ("cost", "judge_cost"))
+    priced = number(
+        sum((cost.known or 0) + (cost.judge or 0) for cost in costs)
+        + sum(known(column).sum() for column in reruns)
+        + sum(again.cost or 0 for again in results.rejudged)
+    )
+    unknown |= not np.isfinite(results.trials["judge_cost"]).all()
+    return None if unknown else priced, priced
 
 
 def trials_per_second(analysis: Analysis) -> float | None:

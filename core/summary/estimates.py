@@ -1,6 +1,7 @@
 """An arm's mean with both of its intervals, now and as they stood earlier."""
 
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 
@@ -8,21 +9,36 @@ from flipwatch.core.model.records import Interval, Outcome
 from flipwatch.core.model.rule import Metric
 from flipwatch.core.model.summary import BandPoint, Family
 from flipwatch.core.stats.arrays import Floats, Ints, known, mean_of, ratio
-from flipwatch.core.stats.intervals import ALPHA, exact_binomial, including, padded_rate, t_interval
+from flipwatch.core.stats.distributions import chi2_tail, t_critical
+from flipwatch.core.stats.intervals import (
+    ALPHA,
+    Z,
+    exact_binomial,
+    including,
+    padded_rate,
+    skewed_mean,
+    skewed_widths,
+    within_bounds,
+)
+from flipwatch.core.stats.reliability import Fold
 from flipwatch.core.stats.sequence import Track
 from flipwatch.core.summary.analysis import Analysis, Feed
 from flipwatch.core.summary.stopping import headline_metric
 
 BAND_POINTS = 32
 BAND_WORK = 1_000_000  # points × cases
+PHANTOM_FLIPS = 3  # added to those seen, since a suite that seldom flips may show none
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """An arm's mean and its intervals. `fixed` says that the suite's interval is the fixed-design one."""
+
     mean: float | None = None
     interval: Interval | None = None
     suite_interval: Interval | None = None
     band: tuple[BandPoint, ...] = ()
+    fixed: bool = False
 
 
 def estimate(analysis: Analysis, arm: int) -> Estimate:
@@ -38,9 +54,65 @@ def estimate(analysis: Analysis, arm: int) -> Estimate:
     else:
         track = analysis.number_track(feed, metric, ALPHA)
     interval = including(_interval_of(analysis, arm, np.arange(len(means))), mean)
-    now = BandPoint(int(analysis.tally.finished[arm].sum()), mean, interval, including(track.at(), mean))
+    fixed = _fixed_interval(analysis, metric, arm) if _fixed_design_finished(analysis) else None
+    trials = int(analysis.tally.finished[arm].sum())
+    now = BandPoint(trials, mean, interval, including(fixed or track.at(), mean))
     earlier = [point for point in _band(analysis, metric, feed, track) if point.trials < now.trials]
-    return Estimate(mean, interval, now.suite_interval, (*earlier, now))
+    return Estimate(mean, interval, now.suite_interval, (*earlier, now), fixed is not None)
+
+
+def _fixed_design_finished(analysis: Analysis) -> bool:
+    """Whether the number of trials was set in advance, so that nobody chose it by looking at the results."""
+    design = analysis.design
+    added = analysis.progress.case_runs or (not design.imported and analysis.target > (design.runs or 0))
+    return analysis.ran_out and not (added or analysis.adaptive or design.rule.stop_early)
+
+
+def _fixed_interval(analysis: Analysis, metric: Metric, arm: int) -> Interval | None:
+    """The interval for this suite from the variance between runs. None for scores with no case run twice.
+
+    Like the sequence, it allows for every trial with no result having been the worst, or the best.
+    """
+    fold = analysis.fold(metric, arm)
+    cases = fold.count > 0
+    values = analysis.values(metric, arm)[cases]
+    seen, mean = known(values), float(fold.mean[cases].mean())
+    least, most = (0.0, 1.0) if metric == "pass" else (float(seen.min()), float(seen.max()))
+    if len(values) == 1:
+        span = _one_case(metric, seen)
+    elif metric == "pass":
+        half = _rate_half_width(fold, values)
+        span = mean - half, mean + half
+    elif variance := fold.run_variance():
+        error = sqrt(variance * (1 / fold.count[cases]).sum()) / len(values)
+        below, above = skewed_widths(seen, error, len(seen) - len(values))
+        span = within_bounds((mean - below, mean + above), seen)
+    else:
+        span = None
+    if span is None:
+        return None
+    finished = analysis.tally.finished[arm]
+    lost = ratio(finished - fold.count, finished, 0) / np.count_nonzero(finished)
+    means = np.where(cases, fold.mean, mean)
+    low, high = span[0] - float(lost @ (means - least)), span[1] + float(lost @ (most - means))
+    return (max(0.0, low), min(1.0, high)) if metric == "pass" else (low, high)
+
+
+def _rate_half_width(fold: Fold, verdicts: Floats) -> float:
+    """`verdicts` are [case, run], for the cases that have any."""
+    cases = fold.count > 0
+    rate = float(fold.mean[cases].mean())
+    # One run says nothing of a case's own variance, so it is given the most that the pass rate allows.
+    variances = np.nan_to_num(fold.mean_variances()[cases], nan=rate * (1 - rate))
+    variance = (variances.sum() + PHANTOM_FLIPS * np.mean(1.0 / fold.count[cases] ** 2)) / len(verdicts) ** 2
+    # Runs may also move all their cases together, as when a provider has a bad hour.
+    runs = Fold.of((verdicts - fold.mean[cases, None]).T)
+    freedom = int(np.count_nonzero(runs.count)) - 1
+    excess = float(np.nansum(runs.count * runs.mean**2) / runs.count.sum() / variance)
+    # χ² is never significant below its mean + 1.645 sds, and that spares most reports importing scipy.
+    if freedom and excess > freedom + 1.645 * sqrt(2 * freedom) and chi2_tail(excess, freedom) < ALPHA:
+        return t_critical(ALPHA, freedom) * sqrt(variance * excess / freedom)
+    return Z * sqrt(variance)
 
 
 def families(analysis: Analysis, arm: int) -> list[Family]:
@@ -71,11 +143,11 @@ def _interval_of(analysis: Analysis, arm: int, cases: Ints) -> Interval | None:
 
 
 def _similar_cases(metric: Metric, case_means: Floats) -> Interval | None:
-    return padded_rate(case_means) if metric == "pass" else t_interval(case_means)
+    return padded_rate(case_means) if metric == "pass" else skewed_mean(case_means)
 
 
 def _one_case(metric: Metric, values: Floats) -> Interval | None:
-    return exact_binomial(int(values.sum()), len(values)) if metric == "pass" else t_interval(values)
+    return exact_binomial(int(values.sum()), len(values)) if metric == "pass" else skewed_mean(values)
 
 
 def _band(analysis: Analysis, metric: Metric, feed: Feed, track: Track) -> list[BandPoint]:

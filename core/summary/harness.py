@@ -1,4 +1,4 @@
-"""What is known of everything around the agent: the control, the judge, the workers and the server."""
+"""The figures of everything around the agent: the control, the judge, the workers and the server."""
 
 from collections import Counter
 
@@ -16,6 +16,8 @@ CONTROL_FAULTS = Flag.NO_FIXTURE | Flag.DROPPED | Flag.CHANGED
 
 def control_failure(outcome: int, error: int, flags: int) -> str:
     """How a control trial failed, or "" if it did not."""
+    if flags & Flag.REDACTED:
+        return ""
     if flags & Flag.NO_FIXTURE:
         return "no_fixture"
     if error not in (ErrorKind.NONE, ErrorKind.CONNECTION):
@@ -26,6 +28,11 @@ def control_failure(outcome: int, error: int, flags: int) -> str:
 
 
 def failed_replays(replays: Trials) -> Bools:
+    """A replay whose recording had a secret removed may differ for that reason, and so has not failed."""
+    return _differing(replays) & (replays["flags"] & Flag.REDACTED.value == 0)
+
+
+def _differing(replays: Trials) -> Bools:
     errored = (replays["outcome"] == Outcome.ERROR.value) | (replays["error"] > 0)
     return np.asarray(errored | (replays["flags"] & CONTROL_FAULTS.value > 0))
 
@@ -44,15 +51,22 @@ def control(analysis: Analysis, arm: int) -> ControlSummary | None:
         kinds=dict(kinds.most_common()),
         wait=percentiles(replays["wait"][own]),
         overhead=percentiles(replays["overhead"][own]),
+        inexact=int(np.count_nonzero(flags & (Flag.INEXACT | Flag.REDACTED).value == Flag.INEXACT.value)),
+        redacted=int(np.count_nonzero(_differing(replays)[own] & ~failed)),
     )
 
 
 def judge(analysis: Analysis, arm: int) -> JudgeSummary | None:
     by_check: dict[str, list[Rejudgement]] = {}
-    for again in analysis.results.rejudged:
-        if again.arm == arm:
+    redacted: set[tuple[int, int]] = set()
+    trials = analysis.results.trials
+    for again in (again for again in analysis.results.rejudged if again.arm == arm):
+        # The first verdict was given on a text that is not the stored one.
+        if trials["flags"][trials.rows[arm, again.case, again.run - 1]] & Flag.REDACTED.value:
+            redacted.add((again.case, again.run))
+        else:
             by_check.setdefault(again.check, []).append(again)
-    if not by_check:
+    if not (by_check or redacted):
         return None
     traces: set[tuple[int, int]] = set()
     flipped: set[tuple[int, int]] = set()
@@ -66,7 +80,7 @@ def judge(analysis: Analysis, arm: int) -> JudgeSummary | None:
         traces.update(compared)
         flipped.update(flips)
     cases = np.array(sorted({case for case, _ in flipped}), int)
-    return JudgeSummary(len(traces), len(flipped), checks, analysis.ids(cases))
+    return JudgeSummary(len(traces), len(flipped), checks, analysis.ids(cases), len(redacted))
 
 
 def _verdicts(judged: Rejudgement) -> list[int]:

@@ -9,7 +9,7 @@ from flipwatch.core.model.summary import ArmSummary
 from flipwatch.core.stats.arrays import mean_of, ratio
 from flipwatch.core.stats.significance import fisher_exact, trend
 from flipwatch.core.summary.analysis import Analysis
-from flipwatch.core.wording import READABLE_RUNS, counted
+from flipwatch.core.wording import READABLE_RUNS, counted, listed
 
 ALARM = 0.001  # far below α, because these tests are watched and repeated for every arm
 _REPEATS_TO_SUSPECT = 3
@@ -18,8 +18,13 @@ _REPEATS_TO_SUSPECT = 3
 def notes(analysis: Analysis, arms: list[ArmSummary]) -> list[str]:
     found = list(analysis.progress.notes)
     for arm, summary in enumerate(arms):
-        found += [*_unvaried(analysis, arm), *_drift(analysis, arm), *_model_change(summary)]
-    found += [*_bad_workers(arms), *_different_cases(analysis)]
+        found += [
+            *_unrecorded(summary),
+            *_unvaried(analysis, arm),
+            *_drift(analysis, arm),
+            *_model_change(summary),
+        ]
+    found += [*_bad_workers(arms), *_different_cases(analysis), *_no_usage(analysis, arms)]
     runs = max((arm.runs for arm in arms), default=0)
     if 0 < runs < READABLE_RUNS and analysis.tally.graded.any():
         found.append(f"With {counted(runs, 'run')} of each case it is too early to read the flip rate.")
@@ -39,6 +44,22 @@ def _different_cases(analysis: Analysis) -> Iterator[str]:
                 f"{info.name} and {analysis.design.arms[0].name} have {common:,} of their {either:,} cases "
                 "in common, and are compared on those alone."
             )
+
+
+def _unrecorded(arm: ArmSummary) -> Iterator[str]:
+    if arm.unrecorded:
+        cases = listed(list(dict.fromkeys(trial.case for trial in arm.unrecorded_trials)), 5)
+        yield (
+            f"{arm.unrecorded:,} of {counted(arm.completed, 'trial')} of {arm.name} made no recorded model "
+            f"call, among them runs of {cases}. If the agent caches its answers, its runs are not "
+            "independent; if its client ignores the recorder's address, their cost and steps are missing."
+        )
+
+
+def _no_usage(analysis: Analysis, arms: list[ArmSummary]) -> Iterator[str]:
+    spend = analysis.results.spend
+    if spend and spend.unpriced and not any(arm.cost and arm.cost.tokens for arm in arms):
+        yield f"Cost is unknown: no token counts came back from {counted(spend.unpriced, 'call')}."
 
 
 def _unvaried(analysis: Analysis, arm: int) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from flipwatch.core.model.summary import ArmSummary, BestOf, Gain, Gap, ScoreSummary
 from flipwatch.core.stats import ranking
-from flipwatch.core.stats.arrays import Floats, known, mean_of, number, sd_of
+from flipwatch.core.stats.arrays import Floats, known, mean_of, number, ratio, sd_of
 from flipwatch.core.stats.best_of import best_of
 from flipwatch.core.stats.reliability import Fold
 from flipwatch.core.summary.analysis import Analysis
@@ -119,13 +119,12 @@ def _gain(factor: str, before: str, after: str, levels: dict[str, dict[str, Floa
         name: (old, levels[after][name]) for name, old in levels[before].items() if name in levels[after]
     }
     gains = np.array([new.mean() - old.mean() for old, new in pairs.values()])
-    variances = np.array(
-        [
-            sum(side.var(ddof=1) / len(side) if len(side) > 1 else np.nan for side in pair)
-            for pair in pairs.values()
-        ]
-    )
-    chi2, p = ranking.interaction(gains, variances) or (None, None)
+    # [level, before or after]
+    counts = np.array([[len(side) for side in pair] for pair in pairs.values()])
+    parts = np.array([[sd_of(side) for side in pair] for pair in pairs.values()], float) ** 2 / counts
+    variances = parts.sum(axis=1)
+    freedoms = ratio(1, ratio(ratio(parts, variances[:, None]) ** 2, counts - 1).sum(axis=1))  # Satterthwaite
+    chi2, p = ranking.interaction(gains, variances, freedoms) or (None, None)
     olds, news = zip(*pairs.values(), strict=True)
     pooled, sd = float(np.concatenate(news).mean() - np.concatenate(olds).mean()), _median_sd(olds)
     by_level = dict(zip(pairs, gains.tolist(), strict=True))
@@ -154,7 +153,13 @@ def best_of_curve(analysis: Analysis, arms: Sequence[int]) -> list[BestOf]:
     prices = [trial_cost(analysis, arm) for arm in arms if analysis.tally.finished[arm].any()]
     price = float(np.array(prices, float).mean())
     kept = best_of(sign * selection, scores, attempts[pools], MOST_ATTEMPTS)
-    return [BestOf(k, *each, number(k * price)) for k, each in enumerate(kept, 1)]
+    curve = [BestOf(k, *each, number(k * price)) for k, each in enumerate(kept, 1)]
+    if selection_column(analysis) != "score":
+        merit = np.where(np.isnan(selection), np.nan, sign * scores)
+        for point, best in zip(curve, best_of(merit, scores, attempts[pools], MOST_ATTEMPTS), strict=True):
+            if point.mean is not None and best.mean is not None:
+                point.gap = max(0.0, sign * (best.mean - point.mean)) if point.k > 1 else 0.0
+    return curve
 
 
 def retained(analysis: Analysis, arms: Sequence[int]) -> float | None:

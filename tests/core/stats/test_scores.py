@@ -36,8 +36,22 @@ def test_rank_correlation_agrees_with_scipy():
 
 
 def test_an_interaction_of_two_levels_is_a_z_test():
-    chi2, p = ranking.interaction(np.array([1.0, 4.0]), np.array([1.0, 3.0]))
+    chi2, p = ranking.interaction(np.array([1.0, 4.0]), np.array([1.0, 3.0]), np.array([99, 99]))
     assert (chi2, p) == pytest.approx((9 / 4, 2 * stats.norm.sf(1.5)))
+
+
+def test_with_few_runs_the_interaction_is_welchs_test():
+    groups = np.random.default_rng(0).normal([[0], [1], [3]], [[1], [2], [1]], (3, 4))
+    _, p = ranking.interaction(groups.mean(axis=1), groups.var(axis=1, ddof=1) / 4, np.full(3, 3))
+    assert p == pytest.approx(stats.f_oneway(*groups, equal_var=False).pvalue)
+
+
+@pytest.mark.parametrize("runs", [5, 30])
+def test_the_correlations_interval_holds(runs):
+    rng, truth = np.random.default_rng(0), 6 / np.pi * np.arcsin(0.6 / 2)
+    samples = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], (400, runs))
+    spans = [ranking.correlation_interval(ranking.rank_correlation(*each.T), runs) for each in samples]
+    assert np.mean([low <= truth <= high for low, high in spans]) > 0.92
 
 
 def test_best_of_k_agrees_with_enumeration():

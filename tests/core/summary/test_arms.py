@@ -68,14 +68,15 @@ def test_the_spread_of_the_runs_own_pass_rates():
 def test_both_intervals_hold_their_coverage(kind, cases):
     rng, repeats = np.random.default_rng(cases), 200
     population = SUITES[kind](rng, 200_000).mean()
-    similar = suite = 0
+    similar = watched = finished = 0
     for seed in range(repeats):
         chances = SUITES[kind](rng, cases)
         arm = only(fixed_design(chances[None], 5, seed))
         similar += arm.interval[0] <= population <= arm.interval[1]
         spans = [point.suite_interval for point in arm.band]
-        suite += all(low <= chances.mean() <= high for low, high in spans)
-    assert min(similar, suite) >= stats.binom.ppf(0.01, repeats, 0.95)
+        watched += all(low <= chances.mean() <= high for low, high in spans[:-1])
+        finished += spans[-1][0] <= chances.mean() <= spans[-1][1]
+    assert min(similar, watched, finished) >= stats.binom.ppf(0.01, repeats, 0.95)
 
 
 def test_cases_weigh_the_same_and_errors_stay_out():
@@ -83,7 +84,7 @@ def test_cases_weigh_the_same_and_errors_stay_out():
     assert (arm.mean, arm.graded_cases, arm.cases) == (0.625, 2, 3)
     assert arm.bounds == pytest.approx((2 / 12, 9 / 12))
     assert arm.error_kinds == {"timeout": 7}
-    assert arm.pass_all == pytest.approx({"1": 0.625, "2": 0, "3": 0, "4": 0})
+    assert arm.pass_all == pytest.approx({"1": 0.625})
 
 
 def test_what_flips_and_what_is_hard():
@@ -232,11 +233,11 @@ def test_one_bad_worker_shows_up():
     ]
 
 
-def test_a_report_on_verdicts_leaves_scipy_alone():
+def test_the_first_paint_and_a_plain_report_leave_scipy_alone():
     script = (
         "import sys; from flipwatch.core.summary import summarise;"
         "from tests.core.summary.made import from_text;"
-        "summarise(from_text('P')); summarise(from_text('PF PE', 'FF PP', columns={'seconds': [1, 2]}));"
+        "summarise(from_text('.. ..', '.. ..', status='running')); summarise(from_text('PF PE FF'));"
         "sys.exit('scipy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
