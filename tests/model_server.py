@@ -1,6 +1,7 @@
-"""A simulated model server on loopback that speaks chat completions, Responses and Anthropic messages."""
+"""A simulated model server on loopback that speaks every wire format."""
 
 import json
+import re
 import threading
 import time
 from contextlib import suppress
@@ -10,6 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass
 class Say:
+    """A model's turn, written in the format of whichever request it answers."""
+
     text: str | None = "yes"
     tool: str | None = None
     arguments: str = "{}"
@@ -17,10 +20,13 @@ class Say:
     model: str = "sim-1"
     delay: float = 0.0
     cut: bool = False  # the stream closes cleanly before its last events
+    reasoning: str = ""
 
 
 @dataclass
 class Raw:
+    """A response given whole. The body is bytes, text, or anything else as JSON."""
+
     status: int = 200
     body: object = ""
     headers: dict = field(default_factory=dict)
@@ -31,6 +37,8 @@ HANG_UP = object()
 
 @dataclass
 class Seen:
+    """A request that the server received."""
+
     path: str
     headers: dict
     body: dict
@@ -99,9 +107,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         if isinstance(reply, Say):
-            document, events = _FORMATS[self.path.rpartition("/")[2]](reply)
-            reply = _stream(events[:2] if reply.cut else events) if body.get("stream") else Raw(200, document)
-        data = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+            reply = written(reply, self.path.partition("?")[0], body)
+        data = reply.body
+        if not isinstance(data, bytes):
+            data = (data if isinstance(data, str) else json.dumps(data)).encode()
         with suppress(ConnectionError):
             self.send_response(reply.status)
             for name, value in ({"content-type": "application/json"} | reply.headers).items():
@@ -113,7 +122,17 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_POST
 
 
-def _stream(events):
+def written(say, path, request):
+    name = re.split("[/:]", path)[-1]
+    document, events = _FORMATS[name](say)
+    events = events[:2] if say.cut else events
+    if name in ("chat", "generate") and request.get("stream", True):
+        lines = "".join(json.dumps(event) + "\n" for event in events)
+        return Raw(200, lines, {"content-type": "application/x-ndjson"})
+    return stream(events) if request.get("stream") or name == "streamGenerateContent" else Raw(200, document)
+
+
+def stream(events):
     def line(event):
         if isinstance(event, str):
             return f"data: {event}\n\n"
@@ -149,6 +168,9 @@ def _chat(say):
         opening = call | {"index": 0, "function": {"name": say.tool, "arguments": first}}
         rest = {"index": 0, "function": {"arguments": second}}
         deltas = [{"role": "assistant", "tool_calls": [opening]}, {"tool_calls": [rest]}]
+    if say.reasoning:
+        message["reasoning_content"] = say.reasoning
+        deltas = [{"reasoning_content": half} for half in _halves(say.reasoning)] + deltas
     chunk = head | {"object": "chat.completion.chunk"}
     events = [chunk | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
     events += [chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}]
@@ -170,15 +192,22 @@ def _messages(say):
     else:
         empty, block = {"type": "text", "text": ""}, {"type": "text", "text": say.text}
         deltas = [{"type": "text_delta", "text": half} for half in _halves(say.text)]
+    blocks = [(empty, deltas, block)]
+    if say.reasoning:
+        thinking = {"type": "thinking", "thinking": "", "signature": "s"}
+        pieces = [{"type": "thinking_delta", "thinking": half} for half in _halves(say.reasoning)]
+        blocks.insert(0, (thinking, pieces, thinking | {"thinking": say.reasoning}))
     events = [
-        {"type": "message_start", "message": head | {"content": [], "usage": usage | {"output_tokens": 1}}},
-        {"type": "content_block_start", "index": 0, "content_block": empty},
-        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 20}},
-        {"type": "message_stop"},
+        {"type": "message_start", "message": head | {"content": [], "usage": usage | {"output_tokens": 1}}}
     ]
-    return head | {"content": [block], "stop_reason": stop, "usage": usage | {"output_tokens": 20}}, events
+    for index, (empty, deltas, _) in enumerate(blocks):
+        events += [{"type": "content_block_start", "index": index, "content_block": empty}]
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events += [{"type": "content_block_stop", "index": index}]
+    events += [{"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 20}}]
+    events += [{"type": "message_stop"}]
+    content = [block for *_, block in blocks]
+    return head | {"content": content, "stop_reason": stop, "usage": usage | {"output_tokens": 20}}, events
 
 
 def _responses(say):
@@ -188,7 +217,13 @@ def _responses(say):
         item = {"type": "function_call", "call_id": "call_1", "name": say.tool, "arguments": say.arguments}
     usage = {"input_tokens": 100, "output_tokens": 20, "input_tokens_details": {"cached_tokens": 60}}
     head = {"id": "resp_1", "object": "response", "model": say.model, "error": None}
-    document = head | {"status": "completed", "output": [item], "usage": usage}
+    thought = {
+        "type": "reasoning",
+        "id": "rs_1",
+        "summary": [{"type": "summary_text", "text": say.reasoning}],
+    }
+    output = [thought, item] if say.reasoning else [item]
+    document = head | {"status": "completed", "output": output, "usage": usage}
     events = [
         {"type": "response.created", "response": head | {"status": "in_progress", "output": []}},
         {"type": "response.output_item.done", "output_index": 0, "item": item},
@@ -197,4 +232,47 @@ def _responses(say):
     return document, events
 
 
-_FORMATS = {"completions": _chat, "messages": _messages, "responses": _responses}
+def _gemini(say):
+    def chunk(parts, **ending):
+        return {
+            "candidates": [{"content": {"role": "model", "parts": parts}, **ending}],
+            "modelVersion": say.model,
+        }
+
+    parts = [{"text": say.reasoning, "thought": True}] if say.reasoning else []
+    if say.tool:
+        parts += [{"functionCall": {"name": say.tool, "args": json.loads(say.arguments)}}, {"text": ""}]
+    else:
+        parts += [{"text": half} for half in _halves(say.text)]
+    counts = {"promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 15}
+    usage = {"usageMetadata": counts | {"thoughtsTokenCount": 5, "totalTokenCount": 120}}
+    finish = say.finish or "STOP"
+    events = [*(chunk([part]) for part in parts), chunk([], finishReason=finish) | usage]
+    return chunk(parts, finishReason=finish) | usage, events
+
+
+def _ollama(say, generate=False):
+    def chunk(content, **more):
+        message = {"response": content} if generate else {"role": "assistant", "content": content}
+        return {"model": say.model, "done": False} | (
+            message | more if generate else {"message": message | more}
+        )
+
+    more = {"thinking": say.reasoning} if say.reasoning else {}
+    if say.tool:
+        more["tool_calls"] = [{"function": {"name": say.tool, "arguments": json.loads(say.arguments)}}]
+    text = "" if say.tool else say.text
+    first, second = _halves(text)
+    ending = {"done": True, "done_reason": say.finish or "stop", "prompt_eval_count": 100, "eval_count": 20}
+    return chunk(text, **more) | ending, [chunk(first, **more), chunk(second), chunk("") | ending]
+
+
+_FORMATS = {
+    "completions": _chat,
+    "messages": _messages,
+    "responses": _responses,
+    "generateContent": _gemini,
+    "streamGenerateContent": _gemini,
+    "chat": _ollama,
+    "generate": lambda say: _ollama(say, generate=True),
+}

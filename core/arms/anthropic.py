@@ -1,4 +1,4 @@
-"""A model behind Anthropic's messages API."""
+"""The `anthropic` arm."""
 
 from typing import Any, ClassVar
 
@@ -9,12 +9,14 @@ _MAX_TOKENS = 4096  # the API requires a limit
 
 
 class AnthropicArm(ModelArm, tag="anthropic"):
+    """A model behind Anthropic's messages API."""
+
     VENDOR_URL: ClassVar[str] = "https://api.anthropic.com"
     VENDOR_KEY: ClassVar[str] = "ANTHROPIC_API_KEY"
 
     def request(self, system: str | None, messages: list[Message]) -> tuple[str, dict[str, Any]]:
-        said = [message for message in messages if message["role"] != "system"]
-        body: dict[str, Any] = {"model": self.model, "max_tokens": _MAX_TOKENS, "messages": said}
+        turns = [message for message in messages if message["role"] != "system"]
+        body: dict[str, Any] = {"model": self.model, "max_tokens": _MAX_TOKENS, "messages": turns}
         systems = [
             content_text(message.get("content")) for message in messages if message["role"] == "system"
         ]

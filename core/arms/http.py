@@ -1,7 +1,5 @@
-"""The user's own service: a templated request, and an output picked from the reply."""
+"""The `http` arm."""
 
-import os
-import re
 from collections.abc import Iterable
 from typing import Any, Literal
 from urllib.parse import quote
@@ -13,10 +11,19 @@ from jmespath.exceptions import JMESPathError
 
 from flipwatch.core.arms.agent import read_reply
 from flipwatch.core.arms.base import Arm, Output
+from flipwatch.core.arms.environment import (
+    EnvironmentValue,
+    environment_values,
+    protect_variables,
+    require_variables,
+    variable_names,
+)
 from flipwatch.core.errors import ConfigError
+from flipwatch.core.limits import MAX_OUTPUT_BYTES
 from flipwatch.core.model.trial_error import bad_reply
 from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.parsing.templates import render, render_value
+from flipwatch.core.providers.wire import too_long
 from flipwatch.core.runtime.component import check_jmespath, check_url
 from flipwatch.core.runtime.context import TrialContext
 from flipwatch.core.runtime.pool import decode_reply
@@ -24,18 +31,15 @@ from flipwatch.core.runtime.post import Call, post
 from flipwatch.core.runtime.services import Services
 
 _PICKED = ("output", "steps", "scores", "usage", "model", "cost")
-_VARIABLE = re.compile(r"\{\{\s*env\.(\w+)")
-
-
-class _Trusted(str):
-    """From the environment, so it may be a whole address."""
 
 
 def _in_url(value: Any) -> str:
-    return value if isinstance(value, _Trusted) else quote(as_text(value), safe="")
+    return value if isinstance(value, EnvironmentValue) else quote(as_text(value), safe="")
 
 
 class HttpArm(Arm, tag="http", kw_only=True):
+    """The user's own service: a templated request, and an output picked from the reply."""
+
     url: str
     method: Literal["POST", "GET", "PUT"] = "POST"
     headers: dict[str, str] = {}
@@ -55,11 +59,9 @@ class HttpArm(Arm, tag="http", kw_only=True):
         self._call(variables)
 
     async def prepare(self, services: Services) -> None:
-        for name in self._variables():
-            if not services.offline and name not in os.environ:
-                raise ConfigError("headers", f"the environment variable {name} is not set")
-        for name in _VARIABLE.findall(repr(self.headers) + self.url.partition("?")[2]):
-            services.secrets.add(os.environ.get(name, ""))
+        for key in ("url", "headers", "body"):
+            require_variables(key, variable_names(getattr(self, key)), services)
+        protect_variables(variable_names(self.headers, self.url.partition("?")[2]), services)
         if not services.offline:
             check_url(
                 "url",
@@ -70,17 +72,30 @@ class HttpArm(Arm, tag="http", kw_only=True):
 
     async def answer(self, context: TrialContext) -> Output:
         fields, _ = await post(context, self._call(context.case.variables), self._pick)
-        return read_reply(context, fields)
+        output = read_reply(context, fields)
+        output.prompt = self._prompt(context)
+        return output
+
+    def _prompt(self, context: TrialContext) -> str | None:
+        """Return what the service was asked, for judges: the request without its server or any secret."""
+        variables = context.case.variables | {"env": {name: f"${name}" for name in self._variables()}}
+        parts = []
+        if self.url.count("{{") > len(variable_names(self.url)):  # the case is in the address
+            parts.append("/" + render("url", self.url, variables).split("://")[-1].partition("/")[2])
+        if self.body is not None:
+            parts.append(as_text(render_value("body", self.body, variables)))
+        elif parts and self.method != "GET":
+            parts.append(as_text(variables["input"]))
+        return context.services.secrets.clean_text("\n".join(parts)) or None
 
     def _variables(self) -> list[str]:
-        return _VARIABLE.findall(f"{self.url}{self.headers}{self.body}")
+        return variable_names(self.url, self.headers, self.body)
 
     def _expressions(self) -> dict[str, str]:
         return {key: expression for key in _PICKED if (expression := getattr(self, key))}
 
     def _with_env(self, variables: dict[str, Any]) -> dict[str, Any]:
-        """The control needs no variable to be set, and takes any number for the one that was."""
-        return variables | {"env": {name: _Trusted(os.environ.get(name, "0")) for name in self._variables()}}
+        return variables | {"env": environment_values(self._variables())}
 
     def _call(self, variables: dict[str, Any]) -> Call:
         variables = self._with_env(variables)
@@ -102,6 +117,8 @@ class HttpArm(Arm, tag="http", kw_only=True):
         return Call(origin, path, headers, body, "", self.method, self.rate_limit, self.idempotent)
 
     def _pick(self, body: bytes, _content_type: str) -> dict[str, Any]:
+        if len(body) > MAX_OUTPUT_BYTES:  # a stream may be longer on the wire, but here all of it is output
+            raise too_long(MAX_OUTPUT_BYTES)
         text = body.decode(errors="replace")
         fields: dict[str, Any] = {"output": text}
         if expressions := self._expressions():

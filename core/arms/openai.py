@@ -1,4 +1,4 @@
-"""A model behind any OpenAI-compatible chat completions server."""
+"""The `openai` arm."""
 
 from typing import Any, ClassVar
 
@@ -8,6 +8,8 @@ _STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
 
 
 class OpenAIArm(ModelArm, tag="openai"):
+    """A model behind any server that speaks OpenAI's chat completions."""
+
     VENDOR_URL: ClassVar[str] = "https://api.openai.com/v1"
     VENDOR_KEY: ClassVar[str] = "OPENAI_API_KEY"
 

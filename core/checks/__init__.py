@@ -4,6 +4,8 @@ CHECK_KINDS = {
     "equals": "flipwatch.core.checks.text:Equals",
     "contains": "flipwatch.core.checks.text:Contains",
     "not_contains": "flipwatch.core.checks.text:NotContains",
+    "one_of": "flipwatch.core.checks.text:OneOf",
+    "number": "flipwatch.core.checks.number:Number",
     "regex": "flipwatch.core.checks.regex:Regex",
     "json": "flipwatch.core.checks.json:Json",
     "tool_called": "flipwatch.core.checks.steps:ToolCalled",

@@ -1,26 +1,27 @@
-"""The output is JSON; optionally it fits a schema, and holds a value."""
+"""The `json` check, and the comparison of JSON values."""
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError
 
-from flipwatch.core.arms.base import Output
-from flipwatch.core.checks.base import Check, broken
+from flipwatch.core.checks.base import broken
+from flipwatch.core.checks.text import TextCheck, normalized
 from flipwatch.core.errors import ConfigError
-from flipwatch.core.model.trace import CheckResult
 from flipwatch.core.parsing.documents import as_text, too_deep
 from flipwatch.core.parsing.templates import render_value
 from flipwatch.core.runtime.component import check_jmespath
-from flipwatch.core.runtime.context import TrialContext
 from flipwatch.core.runtime.services import Services
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.S | re.I)
 
 
-class Json(Check, tag="json", kw_only=True):
+class Json(TextCheck, tag="json", kw_only=True):
+    """The text is JSON. It may also have to fit a schema, and to hold a value."""
+
     path: str | None = None  # JMESPath
     value: Any = None
     schema: dict[str, Any] | None = None
@@ -30,6 +31,7 @@ class Json(Check, tag="json", kw_only=True):
         return self.path or ""
 
     def try_case(self, variables: dict[str, Any]) -> None:
+        super().try_case(variables)
         render_value("value", self.value, variables)
 
     async def prepare(self, services: Services) -> None:
@@ -42,14 +44,13 @@ class Json(Check, tag="json", kw_only=True):
             except SchemaError as error:
                 raise ConfigError("schema", error.message) from None
 
-    async def grade(self, context: TrialContext, output: Output) -> CheckResult:
-        text = output.text.strip()
+    async def problem(self, text: str, variables: dict[str, Any]) -> str:
+        text = text.strip()
         try:
             document = _parse(fenced[1] if (fenced := _FENCE.fullmatch(text)) else text)
         except ValueError as error:
-            return self.result(context, "fail", f"the output is not JSON: {error}")
-        problem = self._schema_problem(document) or self._value_problem(document, context.case.variables)
-        return self.passes_if(context, not problem, problem)
+            return f"the output is not JSON: {error}"
+        return self._schema_problem(document) or self._value_problem(document, variables)
 
     def _schema_problem(self, document: Any) -> str:
         if self.schema is None:
@@ -73,21 +74,30 @@ class Json(Check, tag="json", kw_only=True):
             return f"there is nothing at {self.path}" if self.path and found is None else ""
         wanted = render_value("value", self.value, variables)
         return (
-            "" if same_value(found, wanted) else f"found {as_text(found) or 'nothing'}, not {as_text(wanted)}"
+            ""
+            if same_value(found, wanted, self.comparable)
+            else f"found {as_text(found) or 'nothing'}, not {as_text(wanted)}"
         )
 
 
-def same_value(found: Any, wanted: Any) -> bool:
+def same_value(found: Any, wanted: Any, comparable: Callable[[str], str] = normalized) -> bool:
     """A case file's cell is text, so "3" stands for 3 as well. True is not 1."""
-    if isinstance(wanted, str) and not isinstance(found, str):
+    if isinstance(found, str) and isinstance(wanted, str):
+        return comparable(found) == comparable(wanted)
+    if isinstance(wanted, str):
         try:
             wanted = _parse(wanted)
         except ValueError:
             return False
     if isinstance(found, dict) and isinstance(wanted, dict):
-        return found.keys() == wanted.keys() and all(same_value(found[key], wanted[key]) for key in found)
+        found, wanted = ({normalized(str(key)): each[key] for key in each} for each in (found, wanted))
+        return found.keys() == wanted.keys() and all(
+            same_value(found[key], wanted[key], comparable) for key in found
+        )
     if isinstance(found, list) and isinstance(wanted, list):
-        return len(found) == len(wanted) and all(map(same_value, found, wanted))
+        return len(found) == len(wanted) and all(
+            same_value(one, other, comparable) for one, other in zip(found, wanted, strict=True)
+        )
     return bool(found == wanted) and isinstance(found, bool) == isinstance(wanted, bool)
 
 

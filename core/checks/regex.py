@@ -1,41 +1,18 @@
-"""A pattern that must match somewhere in the output."""
+"""The `regex` check."""
 
-import asyncio
 from typing import Any
 
-import regex
-
-from flipwatch.core.arms.base import Output
-from flipwatch.core.checks.base import broken
-from flipwatch.core.checks.text import TextCheck
-from flipwatch.core.errors import ConfigError
-from flipwatch.core.limits import MAX_REGEX_SECONDS
-from flipwatch.core.model.trace import CheckResult
-from flipwatch.core.runtime.context import TrialContext
-
-_SECONDS_ON_THE_LOOP = 0.005
+from flipwatch.core.checks.patterns import compile_pattern, first_match
+from flipwatch.core.checks.text import ValueCheck
 
 
-class Regex(TextCheck, tag="regex"):
+class Regex(ValueCheck, tag="regex"):
+    """The value, a regular expression, matches somewhere in the text."""
+
     def try_case(self, variables: dict[str, Any]) -> None:
         super().try_case(variables)
-        try:
-            self._pattern(variables)
-        except regex.error as error:
-            raise ConfigError("value", f"is not a regular expression: {error}") from None
+        compile_pattern("value", self.wanted(variables), self.ignore_case)
 
-    async def grade(self, context: TrialContext, output: Output) -> CheckResult:
-        pattern = self._pattern(context.case.variables)
-        try:
-            match = pattern.search(output.text, timeout=_SECONDS_ON_THE_LOOP)
-        except TimeoutError:
-            try:
-                match = await asyncio.to_thread(
-                    pattern.search, output.text, concurrent=True, timeout=MAX_REGEX_SECONDS
-                )
-            except TimeoutError:
-                raise broken(f"the pattern did not finish within {MAX_REGEX_SECONDS:g} s") from None
-        return self.passes_if(context, match is not None, f"nothing matches {pattern.pattern}")
-
-    def _pattern(self, variables: dict[str, Any]) -> "regex.Pattern[str]":
-        return regex.compile(self.wanted(variables), regex.IGNORECASE if self.ignore_case else 0)
+    async def problem(self, text: str, variables: dict[str, Any]) -> str:
+        pattern = compile_pattern("value", self.wanted(variables), self.ignore_case)
+        return "" if await first_match(pattern, text) else f"nothing matches {pattern.pattern}"

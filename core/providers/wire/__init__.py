@@ -84,6 +84,12 @@ class ModelRequest(Struct):
             is_model_call(self.path) or any(pattern.search(self.endpoint) for pattern in others)
         )
 
+    @property
+    def may_act(self) -> bool:
+        """Whether it is a conversation, or a call in an unknown format that could be one."""
+        known = _NO_INFERENCE.search(self.endpoint) or _OTHER_INFERENCE.search(self.endpoint)
+        return self.method == "POST" and (is_model_call(self.path) or not known)
+
 
 def _endpoint(path: str) -> str:
     return unquote(path.partition("?")[0]).rstrip("/")
@@ -132,7 +138,7 @@ def read_response(request: ModelRequest, body: bytes, content_type: str) -> Mode
     if _NO_INFERENCE.search(request.endpoint):
         return None
     response = ModelResponse([], billed=_other_usage(body))
-    if not _OTHER_INFERENCE.search(request.endpoint):
+    if request.may_act:
         response.steps.append(unread_step(f"Flipwatch does not know the format of POST {request.endpoint}"))
     return response
 

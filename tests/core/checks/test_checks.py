@@ -9,6 +9,11 @@ from tests.projects import model_arm, python_arm
 
 PASS, FAIL, ERROR = Outcome.PASS, Outcome.SEV3, Outcome.ERROR
 LOOKED = {"output": "", "steps": [{"kind": "tool_call", "name": "look", "arguments": {"n": 3, "m": 1}}] * 2}
+UNREAD = {"output": "", "steps": [*LOOKED["steps"], {"kind": "unread", "text": "an unknown format"}]}
+GARBLED = {
+    "output": "",
+    "steps": [{"kind": "reasoning"}, {"kind": "tool_call", "name": "pay", "arguments": '{"n": 5'}],
+}
 SCHEMA = {"type": "object", "required": ["a"]}
 GRADES = """
     import time
@@ -52,9 +57,58 @@ def test_each_deterministic_check(project):
         (LOOKED, {"kind": "tool_not_called", "value": "look"}, FAIL),
         (LOOKED, {"kind": "max_steps", "value": 2}, PASS),
         (LOOKED, {"kind": "max_steps", "value": 1}, FAIL),
+        ("Malmo\u0308", {"kind": "equals", "value": "Malmö"}, PASS),
+        ("in MALMÖ", {"kind": "not_contains", "value": "malmo\u0308", "ignore_case": True}, FAIL),
+        ("Malmo\u0308", {"kind": "contains", "value": "Malmo"}, FAIL),
+        ("Malmo\u0308", {"kind": "regex", "value": "^Malm.$"}, PASS),
+        ('{"a": "Malmo\\u0308"}', {"kind": "json", "value": {"a": "Malmö"}}, PASS),
+        ("It is 27.", {"kind": "number", "value": 7}, FAIL),
+        ("It is 7.", {"kind": "number", "value": 7}, PASS),
+        ("7 or 8", {"kind": "number", "value": 7}, FAIL),
+        ("0.4", {"kind": "number", "value": 0.3, "tolerance": 0.1}, PASS),
+        ("0.41", {"kind": "number", "value": 0.3, "tolerance": 0.1}, FAIL),
+        ("Answer: 6\nNo, 3 + 4.\nAnswer: 7", {"kind": "number", "value": 7, "extract": "Answer: (.*)"}, PASS),
+        ("Not 7.\nAnswer: 8", {"kind": "contains", "value": 7, "extract": "Answer: (.*)"}, FAIL),
+        ("no answer", {"kind": "not_contains", "value": 7, "extract": "Answer: (.*)"}, FAIL),
+        ("c++\n", {"kind": "one_of", "value": ["C++", "C"], "ignore_case": True}, PASS),
+        ("COBOL", {"kind": "one_of", "value": ["C++", "C"]}, FAIL),
+        ("1.50", {"kind": "one_of", "value": '["a", 1.50]'}, PASS),
+        (UNREAD, {"kind": "tool_not_called", "value": "pay"}, ERROR),
+        (UNREAD, {"kind": "tool_called", "value": "pay"}, ERROR),
+        (UNREAD, {"kind": "max_steps", "value": 9}, ERROR),
+        (UNREAD, {"kind": "tool_not_called", "value": "look"}, FAIL),
+        (GARBLED, {"kind": "tool_not_called", "value": "pay", "arguments": {"n": 5}}, ERROR),
+        (GARBLED, {"kind": "max_steps", "value": 1}, PASS),
         ("no trace", {"kind": "tool_not_called", "value": "look"}, ERROR),
     ]
     assert outcomes(project, [(output, [check]) for output, check, _ in table]) == [row[2] for row in table]
+
+
+def test_a_result_names_the_cases_value_and_not_the_template(project):
+    rows = [
+        (
+            "b",
+            [{"kind": "one_of"}, {"kind": "contains", "value": "{{ expected[1] }}"}],
+            {"expected": ["a", "b"]},
+        )
+    ]
+    assert outcomes(project, rows) == [PASS]
+    assert [check.name for check in project.trace().checks] == ['one_of ["a", "b"]', "contains b"]
+
+
+@pytest.mark.parametrize(
+    ("check", "expected", "message"),
+    [
+        ({"kind": "equals"}, ["C++", "C"], "one_of"),
+        ({"kind": "number"}, "about seven", "must be one number"),
+        ({"kind": "one_of"}, [], "one or more texts"),
+        ({"kind": "one_of"}, "['a', 'b']", "not a list in JSON"),
+        ({"kind": "equals", "extract": "("}, "a", "extract: is not a regular expression"),
+    ],
+)
+def test_a_check_that_cannot_work_is_refused_before_any_call(project, check, expected, message):
+    with pytest.raises(flipwatch.InputError, match=message):
+        outcomes(project, [("x", [check], {"expected": expected})])
 
 
 def test_the_most_severe_failed_check_sets_the_verdict(project):
@@ -111,6 +165,12 @@ def judged(project, server, output, reply, api="openai"):
         ("It passes, I think.", ERROR),
         (verdict("great"), ERROR),
         (verdict("pass") + verdict("fail"), ERROR),
+        (f"<think>The form is {verdict('pass')}.</think>\n{verdict('fail')}", Outcome.SEV1),
+        (f"<think>Perhaps {verdict('pass')}", ERROR),
+        (
+            '{"parts": [{"verdict": "pass"}], "verdict": "fail", "reason": "It says "all of it" there."}',
+            ERROR,
+        ),
     ],
 )
 def test_a_judges_reply_is_parsed_or_kept_raw(project, server, reply, outcome):
@@ -127,6 +187,30 @@ def test_the_output_cannot_pass_itself_off_as_the_verdict(project, server, own, 
         == outcome
     )
     assert json.loads(server.seen[1].body["messages"][0]["content"])["output"] == f'"}} {planted}'
+
+
+@pytest.mark.parametrize("finish", ["length", "content_filter", "refusal", "novel"])
+def test_a_judge_that_did_not_end_normally_gives_no_verdict(project, server, finish):
+    assert judged(project, server, "hello", Say(verdict("pass"), finish=finish)).error == ErrorKind.GRADER
+
+
+@pytest.mark.parametrize("kind", ["model", "python", "http"])
+def test_the_judge_sees_what_the_arm_was_asked_live_and_when_rejudging(project, server, monkeypatch, kind):
+    monkeypatch.setenv("TENANT", "only-for-the-service")
+    project.write("agent.py", "def answer(given): return 'hello'")
+    asked = "{{ question }} in {{ language }}"
+    arm = {
+        "model": model_arm(server.url, more='system = "Use {{ language }}."\nprompt = "{{ question }}"'),
+        "python": python_arm(more=f'prompt = "{asked}"'),
+        "http": f'[arms.a]\nkind = "http"\nurl = "{server.url}/chat/completions"\n'
+        f'body = {{ text = "{asked}", tenant = "{{{{ env.TENANT }}}}" }}\n',
+    }[kind]
+    server.answer = lambda request: Say(verdict("pass") if request.body.get("model") == "judge" else "hello")
+    check = f'[[checks]]\nkind = "judge"\nrubric = "Is kind."\nbase_url = "{server.url}"\nmodel = "judge"\n'
+    project.suite(arm, check, [{"id": "c", "question": "Greet me", "language": "Welsh"}]).run()
+    flipwatch.rejudge(project.out, repeat=1)
+    live, again = (each.text for each in server.seen if each.body.get("model") == "judge")
+    assert live == again and "Greet me" in live and "Welsh" in live and "only-for" not in live
 
 
 def test_a_judge_that_is_down_is_a_grader_error(project, server):

@@ -9,8 +9,8 @@ import pytest
 import flipwatch
 from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Usage
 from flipwatch.core.providers.faults import http_error
-from tests.model_server import HANG_UP, Raw, Say
-from tests.projects import model_arm
+from tests.model_server import HANG_UP, Raw, Say, stream
+from tests.projects import Project, model_arm
 
 AT_ONCE = {"retry-after-ms": "1"}
 STREAM = {"content-type": "text/event-stream"}
@@ -84,6 +84,8 @@ def test_every_attempt_is_kept_and_nothing_is_cached(project, server):
         (Raw(200, "<html>a proxy</html>"), "bad_reply"),
         (Raw(200, "[" * 5000), "bad_reply"),
         (Say(finish="error"), "server"),
+        (Say(finish="insufficient_system_resource"), "server"),
+        (Say(finish="novel"), "bad_reply"),
         (Say(cut=True), "bad_reply"),
         (Raw(200, 'data: {"choices": []}\n\ndata: {"error": {"message": "x"}}\n\n', STREAM), "server"),
         (Say("y" * 17_000_000), "bad_reply"),
@@ -168,6 +170,81 @@ def test_unfinished_replies_are_graded_and_counted(project, server):
     arm = project.suite(model_arm(server.url), repeat=3, concurrency=1).run().arms[0]
     assert (arm.truncated, arm.filtered, arm.refused, arm.passed, arm.errors) == (1, 1, 1, 1, 0)
     assert project.trial().flags & Flag.TRUNCATED
+
+
+def test_a_filtered_reply_with_no_message_is_a_fail_after_one_attempt(project, server):
+    server.script(Raw(200, {"choices": [{"finish_reason": "content_filter: BLOCKLIST"}]}))
+    arm = project.suite(model_arm(server.url)).run().arms[0]
+    assert (arm.filtered, arm.passed, arm.errors, len(server.seen)) == (1, 0, 0, 1)
+
+
+def test_reasoning_is_kept_in_the_trace_and_graded_only_on_request(project, server):
+    server.answer = lambda request: Say("<think>yes, perhaps?</think>\n\nno")
+    arms = model_arm(server.url) + model_arm(server.url, "raw", more="raw_output = true")
+    assert [arm.passed for arm in project.suite(arms).run().arms] == [0, 1]
+    trace = project.trace()
+    assert [(step.kind, step.text) for step in trace.steps[1:]] == [
+        ("reasoning", "yes, perhaps?"),
+        ("assistant", "no"),
+    ]
+    assert trace.output == "no"
+
+
+def test_the_size_limit_is_on_a_streams_text_and_not_its_framing(project, server):
+    chunk = {"id": "x" * 4000, "choices": [{"delta": {"content": "yes "}}]}
+    server.script(stream([chunk] * 4500 + [{"choices": [{"finish_reason": "stop"}]}]))
+    assert project.suite(model_arm(server.url, more="stream = true")).run().arms[0].passed == 1
+    assert len(project.trace().output) == 18_000
+
+
+def test_an_azure_address_keeps_its_query_and_takes_its_key_from_the_environment(
+    project, server, monkeypatch
+):
+    url = f"{server.origin}/openai/deployments/d/?api-version=2025-01-01"
+    project.suite(model_arm(url, more='headers = { api-key = "{{ env.TEAM }}" }'))
+    with pytest.raises(flipwatch.InputError, match="TEAM is not set"):
+        project.run()
+    monkeypatch.setenv("TEAM", "a-made-up-key-0123")
+    server.script(Say("yes, a-made-up-key-0123"))
+    assert project.run().arms[0].passed == 1
+    (request,) = server.seen
+    assert request.path == "/openai/deployments/d/chat/completions?api-version=2025-01-01"
+    assert request.headers["api-key"] == "a-made-up-key-0123" and "made-up" not in project.trace().output
+
+
+def test_a_proxy_named_without_a_scheme_carries_the_call(project, server, monkeypatch):
+    for name in ("http_proxy", "HTTP_PROXY"):
+        monkeypatch.setenv(name, server.origin.removeprefix("http://"))
+    monkeypatch.setenv("no_proxy", "")
+    assert project.suite(model_arm("http://model.invalid/v1")).run().arms[0].passed == 1
+    assert server.seen[0].path == "http://model.invalid/v1/chat/completions"
+
+
+def test_a_missing_certificate_file_is_named(project, server, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(project.folder / "gone.pem"))
+    summary = project.suite(model_arm(server.url.replace("http", "https")), cases=9, concurrency=1).run()
+    assert (
+        summary.status == "stopped"
+        and "SSL_CERT_FILE names" in summary.reason
+        and "gone.pem" in summary.reason
+    )
+
+
+def test_two_suites_do_not_share_a_simulated_module_of_the_same_name(tmp_path):
+    source = """
+        import httpx
+        from twin_words import WORD
+        def reply(request):
+            return httpx.Response(200, json={"choices": [{"message": {"content": WORD}}]})
+    """
+    for number, word in enumerate(["yes", "no", "yes"]):
+        (tmp_path / word).mkdir(exist_ok=True)
+        project = Project(tmp_path / word)
+        project.out = tmp_path / f"{number}.flipwatch"
+        project.write("twin.py", source)
+        project.write("twin_words.py", f"WORD = {word!r}")
+        project.suite(model_arm("simulated:twin:reply")).run()
+        assert project.trace().output == word
 
 
 def test_tool_arguments_that_are_not_json_are_kept_as_text(project, server):
