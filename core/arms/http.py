@@ -10,7 +10,7 @@ import msgspec
 from jmespath.exceptions import JMESPathError
 
 from flipwatch.core.arms.agent import read_reply
-from flipwatch.core.arms.base import Arm, Output
+from flipwatch.core.arms.base import Output
 from flipwatch.core.arms.environment import (
     EnvironmentValue,
     environment_values,
@@ -18,6 +18,7 @@ from flipwatch.core.arms.environment import (
     require_variables,
     variable_names,
 )
+from flipwatch.core.arms.workspace import WorkspaceArm
 from flipwatch.core.errors import ConfigError
 from flipwatch.core.limits import MAX_OUTPUT_BYTES
 from flipwatch.core.model.trial_error import bad_reply
@@ -37,7 +38,7 @@ def _in_url(value: Any) -> str:
     return value if isinstance(value, EnvironmentValue) else quote(as_text(value), safe="")
 
 
-class HttpArm(Arm, tag="http", kw_only=True):
+class HttpArm(WorkspaceArm, tag="http", kw_only=True):
     """The user's own service: a templated request, and an output picked from the reply."""
 
     url: str
@@ -53,12 +54,14 @@ class HttpArm(Arm, tag="http", kw_only=True):
     cost: str | None = None
 
     def code(self) -> Iterable[str]:
-        return [f"sends {self.method} {self.url}" + "".join(f", with {name}" for name in self._variables())]
+        variables = "".join(f", with {name}" for name in self._variables())
+        return [f"sends {self.method} {self.url}{variables}", *super().code()]
 
     def try_case(self, variables: dict[str, Any]) -> None:
         self._call(variables)
 
     async def prepare(self, services: Services) -> None:
+        await super().prepare(services)
         for key in ("url", "headers", "body"):
             require_variables(key, variable_names(getattr(self, key)), services)
         protect_variables(variable_names(self.headers, self.url.partition("?")[2]), services)

@@ -23,7 +23,7 @@ _OPERATORS = "√∛π⁰¹²³⁴⁵⁶⁷⁸⁹¼½¾⅓⅔⅛"
 # Takes in all that may belong to a number, so that a part of one is never read as the whole.
 _CANDIDATE = re.compile(
     rf"""(?<![A-Za-z\d])(?<!\d\.)(?P<sign>[-+−–－]|(?i:minus|negative)\ )?[$€£¥]?
-    (?P<digits>[{_OPERATORS}]*+(?:(?<!\.)\.)?\d++(?:[.{_SEPARATORS}]\d++)*+(?:[eE][-+−]?\d++)?(?:/\d++)?[{_OPERATORS}]*+)
+    (?P<digits>[{_OPERATORS}]?(?:(?<!\.)\.)?\d++(?:[.{_SEPARATORS}]\d++)*+(?:[eE][-+−]?\d++)?(?:/\d++)?[{_OPERATORS}]*+)
     (?:(?P<scale>k|\ (?i:{"|".join(name for name in _SCALES if name != "k")}))\b)?""",
     re.X,
 )

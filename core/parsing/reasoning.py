@@ -18,14 +18,19 @@ _MARKS = {
 _MARK = re.compile("|".join(map(re.escape, [*_MARKS, *_MARKS.values(), "```"])), re.I | re.A)
 _QUOTES = ("`", '"', "'")
 _ANSWER_WRAPPER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>")
-# OpenAI's harmony format. A server that drops these tokens leaves "analysis…assistantfinal…".
+# Marks in plain words count only at the very start: harmony's, once its tokens are dropped, and Granite's.
+_PLAIN_MARKS = {
+    re.compile(r"analysis(?=[A-Z]|.*assistantfinal)", re.S): "assistantfinal",
+    re.compile(r"\s*Here is my thought process:(?=.*Here is my response:)", re.S): "Here is my response:",
+}
+# OpenAI's harmony format.
 _CHANNEL = re.compile(r"(?:<\|start\|>assistant)?<\|channel\|>(\w++).{0,200}?<\|message\|>")
 _CHANNEL_END = re.compile(r"<\|(?:end|return|call)\|>")
 
 
 def split_reasoning(text: str) -> tuple[str, str]:
     """Return the reasoning and the answer. A text with no reasoning is the answer, unchanged."""
-    if not (split := _split_channels(text) or _split_marks(text)) or _is_json(text):
+    if not (split := _split_channels(text) or _split_plain(text) or _split_marks(text)) or _is_json(text):
         return "", text
     reasoning, answer = split
     return "\n\n".join(filter(None, map(str.strip, reasoning))), _ANSWER_WRAPPER.sub("", answer).strip()
@@ -75,11 +80,16 @@ def _is_quoted(text: str, mark: re.Match[str]) -> bool:
     return before == after and before in _QUOTES
 
 
+def _split_plain(text: str) -> tuple[list[str], str] | None:
+    for opening, closing in _PLAIN_MARKS.items():
+        if opened := opening.match(text):
+            reasoning, _, answer = text[opened.end() :].partition(closing)
+            return [reasoning], answer
+    return None
+
+
 def _split_channels(text: str) -> tuple[list[str], str] | None:
     """Only the `final` channel is the answer."""
-    if text.startswith("analysis") and "assistantfinal" in text:
-        reasoning, _, answer = text.removeprefix("analysis").rpartition("assistantfinal")
-        return [reasoning], answer
     opening, *rest = _CHANNEL.split(text) if "<|channel|>" in text else [text]
     if not rest or opening.endswith(_QUOTES):
         return None

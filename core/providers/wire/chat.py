@@ -129,7 +129,12 @@ def _starts_another(call: dict[str, Any], piece: dict[str, Any], name: str) -> b
     if name != call["name"]:
         return bool(call["arguments"] or piece.get("type"))
     arguments = as_text((piece.get("function") or {}).get("arguments"))
-    return arguments.startswith("{") and isinstance(parse_arguments("".join(call["arguments"])), dict)
+    closed = call["arguments"] and call["arguments"][-1].rstrip().endswith("}")
+    return (
+        bool(closed)
+        and arguments.startswith("{")
+        and isinstance(parse_arguments("".join(call["arguments"])), dict)
+    )
 
 
 def token_usage(counts: Any, *_: str) -> Any:  # OLD

@@ -48,7 +48,7 @@ _SERVER_ENDINGS = (
 _TEXT_BLOCKS = ("text", "output_text", "refusal")
 # How chat templates write a tool call, when the server has no parser to take it out of the text.
 _TOOL_CALL_IN_TEXT = re.compile(
-    r"<tool_call>|\[TOOL_CALLS]|<\|python_tag\|>|<function=|<function_calls>|<\|tool_call|<｜tool▁call|to=functions\."
+    r"<tool_call>|\[TOOL_CALLS]|<\|python_tag\|>|<function=|<function_calls>|<\|tool_call|<｜tool▁call"
 )
 
 
@@ -106,7 +106,8 @@ def build_response(
     steps += [unread_step(f"the response holds a part of the unknown type {name!r}") for name in unread]
     ending = str(finish or "stop").partition(":")[0].strip().lower()
     calls = [step.name for step in steps if step.kind == "tool_call"]
-    if not all(calls) or (not calls and (ending in _TOOL_ENDINGS or _TOOL_CALL_IN_TEXT.search(response.raw))):
+    in_text = _TOOL_CALL_IN_TEXT.search(response.text) or "to=functions." in response.raw  # harmony's form
+    if not all(calls) or (not calls and (in_text or ending in _TOOL_ENDINGS)):
         steps.append(unread_step("the model made a tool call that the server did not give as one"))
     if ending not in _ENDINGS:
         gave_up = ending in _SERVER_ENDINGS

@@ -27,6 +27,7 @@ HARMONY = (
         "Bern\n<think>Oslo?</think>",
         "Bern\n<think>Oslo?",
         HARMONY,
+        "Here is my thought process: Oslo? Here is my response: Bern",
         "analysisOslo?assistantfinalBern",
     ],
 )
@@ -34,7 +35,9 @@ def test_every_way_of_marking_reasoning(text):
     assert split_reasoning(text) == ("Oslo?", "Bern")
 
 
-@pytest.mark.parametrize("text", ["<think>Oslo? Or", "<|channel|>analysis<|message|>Oslo? Or"])
+@pytest.mark.parametrize(
+    "text", ["<think>Oslo? Or", "analysisOslo? Or", "<|channel|>analysis<|message|>Oslo? Or"]
+)
 def test_reasoning_that_is_never_closed_leaves_no_answer(text):
     assert split_reasoning(text) == ("Oslo? Or", "")
 
