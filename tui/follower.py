@@ -10,7 +10,7 @@ from textual.message import Message
 
 from flipwatch.core.errors import FlipwatchError
 from flipwatch.core.explain.runs import TrialAt
-from flipwatch.core.model.records import Stage
+from flipwatch.core.model.records import Flag, Stage
 from flipwatch.core.model.results import Source
 from flipwatch.core.model.summary import Summary
 from flipwatch.core.model.trace import Trace
@@ -28,20 +28,28 @@ _LONGEST_REST = 5.0
 
 @dataclass
 class Refreshed(Message):
+    """The source has changed."""
+
     snapshot: Snapshot
 
 
 @dataclass
 class Summarised(Message):
+    """A new summary is ready."""
+
     latest: SummarySnapshot
 
 
 @dataclass
 class ReadFailed(Message):
+    """The source could not be read."""
+
     problem: str  # "" once the source can be read again
 
 
 class Follower:
+    """Polls the source, posting a snapshot when it changes and a summary less often."""
+
     def __init__(self, source: Source, post: Callable[[Message], object]) -> None:
         self._source = source
         self._post = post
@@ -58,7 +66,7 @@ class Follower:
             problem = ""
             while not self._stopped:
                 try:
-                    rest, found = self._look(), ""
+                    rest, found = self._poll(), ""
                 except FlipwatchError as error:
                     rest, found = _LONGEST_REST, str(error)
                 if found != problem:
@@ -78,7 +86,7 @@ class Follower:
         with self._running:
             pass
 
-    def _look(self) -> float:
+    def _poll(self) -> float:
         """Post whatever is new, and say how long to rest."""
         started, last = monotonic(), self._snapshot
         changed = last is None or self._source.refresh()
@@ -108,27 +116,35 @@ class Follower:
 
     def _sev1_entries(self, snapshot: Snapshot, summary: Summary) -> list[FailedTrial]:
         share = max(1, MOST_LISTED // max(1, len(summary.arms)))
-        cells = [snapshot.find(trial) for arm in summary.arms for trial in arm.sev1_trials[:share]]
+        trials = [snapshot.find(trial) for arm in summary.arms for trial in arm.sev1_trials[:share]]
         known = self._reasons if self._summarised and self._summarised.index is snapshot.index else {}
         self._reasons = {
-            cell: known[cell] if cell in known else _sev1_reason(self._source.trace(*cell)) for cell in cells
+            trial: known[trial] if trial in known else _sev1_reason(self._source.trace(*trial))
+            for trial in trials
         }
         notes = {
             TrialAt(*at): f"review: {one_line(review.note)}"
             for at, review in snapshot.reviews.items()
             if review.note
         }
-        return [FailedTrial(cell, notes.get(cell, reason)) for cell, reason in self._reasons.items()]
+        return [FailedTrial(trial, notes.get(trial, reason)) for trial, reason in self._reasons.items()]
 
     def _control_failures(self) -> list[FailedTrial]:
         replays = self._source.results.control
-        failed = np.flatnonzero(failed_replays(replays))[:MOST_LISTED]
+        failed = failed_replays(replays)
+        inexact = (replays["flags"] & Flag.INEXACT.value > 0) & ~failed
+        listed = np.concatenate([np.flatnonzero(failed), np.flatnonzero(inexact)])[:MOST_LISTED]
         columns = (
-            replays[name][failed].tolist() for name in ("arm", "case", "run", "outcome", "error", "flags")
+            replays[name][listed].tolist() for name in ("arm", "case", "run", "outcome", "error", "flags")
         )
         return [
-            FailedTrial(TrialAt(arm, case, run, Stage.CONTROL), control_failure(*how).replace("_", " "))
-            for arm, case, run, *how in sorted(zip(*columns, strict=True))
+            FailedTrial(
+                TrialAt(arm, case, run, Stage.CONTROL),
+                (control_failure(*how) if bad else "inexact").replace("_", " "),
+            )
+            for bad, arm, case, run, *how in sorted(
+                zip(failed[listed].tolist(), *columns, strict=True), key=lambda row: (not row[0], row)
+            )
         ]
 
 

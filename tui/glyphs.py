@@ -19,7 +19,5 @@ _STATES = {
 COLOURS = {outcome: colour for outcome, (colour, _) in _STATES.items()}
 NAMES = {outcome: name for outcome, (_, name) in _STATES.items()}
 
-SHADES = "▁▂▃▄▅▆▇"  # scores, lowest to highest; a full block would touch the row above
-NONCOMPLIANT = "⊘"
 FLIPPING = "~"
 CRITICAL = "◆"

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from flipwatch.core.explain.runs import TrialAt
-from flipwatch.core.model.records import Interval, Outcome, Review
+from flipwatch.core.model.records import Flag, Interval, Outcome, Review
 from flipwatch.core.model.results import CaseInfo, Design, Progress, Results
 from flipwatch.core.model.summary import Summary, TrialRef
-from flipwatch.core.stats.arrays import known
+from flipwatch.core.reports.fresh_runs import fresh_runs
+from flipwatch.core.stats.arrays import Ints, known
 from flipwatch.core.summary.tally import Tally, cells, count, counted, numbers
 from flipwatch.core.wording import Scale, one_line
 
@@ -32,7 +33,9 @@ class CaseIndex:
         self.longest_name = max(map(cell_len, [*self.position, *numbers]), default=0)
 
 
-class Scores(NamedTuple):
+class ScoreGrid(NamedTuple):
+    """Every trial's score, laid out like the grid."""
+
     values: NDArray[np.float64]  # [arm, case, run - 1]; NaN where there is none
     span: Interval  # lowest and highest
     compliant_span: Interval
@@ -40,6 +43,8 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The grid and the runner's progress at one moment."""
+
     design: Design
     progress: Progress
     index: CaseIndex
@@ -47,7 +52,9 @@ class Snapshot:
     grid: NDArray[np.uint8]
     present: frozenset[Outcome]  # the states that the grid holds
     noncompliant: NDArray[np.bool_]
-    scores: Scores | None
+    untouched: NDArray[np.bool_] | None  # None where no trial had every call shared
+    fresh_runs: dict[int, NDArray[np.uint8]]  # of each suspect case, as [arm, run - 1]
+    scores: ScoreGrid | None
     tally: Tally
     reviews: dict[tuple[int, int, int], Review]
 
@@ -55,24 +62,28 @@ class Snapshot:
     def scale(self) -> Scale:
         return Scale(rates=self.design.scoring is None)
 
-    def find(self, trial: TrialRef) -> TrialAt:
-        arm = next(at for at, info in enumerate(self.design.arms) if info.name == trial.arm)
-        return TrialAt(arm, self.index.position[trial.case], trial.run)
+    def arm_position(self, name: str) -> int:
+        return next(at for at, info in enumerate(self.design.arms) if info.name == name)
 
-    def telling_run(self, case: int, baseline: int, candidate: int) -> int:
+    def find(self, trial: TrialRef) -> TrialAt:
+        return TrialAt(self.arm_position(trial.arm), self.index.position[trial.case], trial.run)
+
+    def differing_run(self, case: int, baseline: int, candidate: int) -> int:
         """The first run in which the two arms' outcomes differ, else the first that both finished."""
         pair = self.grid[[baseline, candidate], case]
         both = (pair > Outcome.ERROR.value).all(0)
         return 1 + int(np.argmax(both.astype(np.intp) + (both & (pair[0] != pair[1]))))
 
-    def name(self, cell: TrialAt) -> str:
+    def name(self, trial: TrialAt) -> str:
         """As in "new outage-04 run 2"; the arm is left out where there is only one."""
-        arm = f"{self.arms[cell.arm]} " if len(self.arms) > 1 else ""
-        return f"{arm}{one_line(self.index.cases[cell.case].id)} run {cell.run}"
+        arm = f"{self.arms[trial.arm]} " if len(self.arms) > 1 else ""
+        return f"{arm}{one_line(self.index.cases[trial.case].id)} run {trial.run}"
 
 
 class FailedTrial(NamedTuple):
-    cell: TrialAt
+    """A trial that a pane lists, and why it failed."""
+
+    trial: TrialAt
     reason: str
 
 
@@ -100,6 +111,8 @@ def take_snapshot(results: Results, last: Snapshot | None = None) -> Snapshot:
         grid=grid.copy(),
         present=frozenset(outcome for outcome in Outcome if (grid == outcome.value).any()),
         noncompliant=noncompliant,
+        untouched=_untouched(results, rows),
+        fresh_runs=fresh_runs(results),
         scores=_scores(numbers(results.trials["score"], grid, rows), noncompliant)
         if design.scoring
         else None,
@@ -108,10 +121,15 @@ def take_snapshot(results: Results, last: Snapshot | None = None) -> Snapshot:
     )
 
 
-def _scores(values: NDArray[np.float64], noncompliant: NDArray[np.bool_]) -> Scores | None:
+def _untouched(results: Results, rows: Ints) -> NDArray[np.bool_] | None:
+    flagged = results.trials["flags"] & Flag.UNTOUCHED.value > 0
+    return flagged[rows] & (rows >= 0) if flagged.any() else None
+
+
+def _scores(values: NDArray[np.float64], noncompliant: NDArray[np.bool_]) -> ScoreGrid | None:
     spans = [
         (float(some.min()), float(some.max()))
         for some in map(known, (values, values[~noncompliant]))
         if len(some)
     ]
-    return Scores(values, spans[0], spans[-1]) if spans else None
+    return ScoreGrid(values, spans[0], spans[-1]) if spans else None

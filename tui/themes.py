@@ -19,11 +19,15 @@ _Shape = TypeVar("_Shape")
 
 
 class _ThemeFile(msgspec.Struct, forbid_unknown_fields=True):
+    """A theme's TOML file."""
+
     dark: bool = True
     colours: dict[str, str] = {}
 
 
 class _Settings(msgspec.Struct, forbid_unknown_fields=True):
+    """The user's settings.toml."""
+
     theme: str = DEFAULT_THEME
 
 

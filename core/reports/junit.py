@@ -12,7 +12,8 @@ from flipwatch.core.explain.rows import outcome_words
 from flipwatch.core.model.records import Flag, Outcome
 from flipwatch.core.model.results import Source
 from flipwatch.core.model.summary import ArmSummary, Summary
-from flipwatch.core.reports.outline.decision import reason_words
+from flipwatch.core.reports.outline import opening
+from flipwatch.core.reports.outline.decision import reasons
 from flipwatch.core.summary.stopping import judged_arms
 from flipwatch.core.summary.tally import Tally, tally
 
@@ -20,7 +21,9 @@ _MOST_QUOTED = 200  # tests of an arm whose text quotes a trace
 _GATE_TAGS = {"pass": "", "blocked": "failure", "undecided": "error"}
 
 
-class _Test(NamedTuple):
+class _TestCase(NamedTuple):
+    """One `<testcase>` element."""
+
     classname: str
     name: str
     tag: str = ""  # failure, error or skipped
@@ -32,10 +35,13 @@ class _Test(NamedTuple):
 
 def render(source: Source, summary: Summary) -> str:
     scoring, counts = wording.scoring_of(summary), tally(source.results)
-    facts = {"decision": summary.decision, "status": summary.status, "rule": wording.rule_name(summary)}
+    first_lines = opening(source, summary).lines
+    rule = f"rule {summary.rule_hash}{' (applied afterwards)' if summary.rule_applied_later else ''}"
+    facts = dict(zip(("conclusion", "evidence", "next"), first_lines, strict=True))
+    facts |= {"decision": summary.decision, "status": summary.status, "rule": rule}
     facts |= {"simulated": "true"} if summary.simulated else {}
     totals: Counter[str] = Counter()
-    gates = (_gate(summary, summary.arms[arm]) for arm in judged_arms(source.results.design))
+    gates = (_gate(summary, summary.arms[arm], first_lines) for arm in judged_arms(source.results.design))
     suites = [_suite("gate", facts, gates, totals)]
     for position, arm in enumerate(summary.arms):
         tests = _cases(source, counts, position)
@@ -58,7 +64,7 @@ def _counts(tags: Counter[str]) -> str:
     return " ".join(f'{name}="{count}"' for name, count in counts.items())
 
 
-def _suite(name: str, facts: dict[str, str], tests: Iterator[_Test], totals: Counter[str]) -> str:
+def _suite(name: str, facts: dict[str, str], tests: Iterator[_TestCase], totals: Counter[str]) -> str:
     tags: Counter[str] = Counter()
     written = []
     for test in tests:
@@ -70,7 +76,7 @@ def _suite(name: str, facts: dict[str, str], tests: Iterator[_Test], totals: Cou
     return "".join([start, *written, "  </testsuite>\n"])
 
 
-def _test(test: _Test) -> str:
+def _test(test: _TestCase) -> str:
     time = f' time="{test.seconds:.3f}"' if test.seconds else ""
     if test.tag:
         kind = f' type="{test.kind}"' if test.kind else ""
@@ -81,16 +87,16 @@ def _test(test: _Test) -> str:
     return f"    <testcase {names}{time}>{inner}</testcase>\n"
 
 
-def _gate(summary: Summary, arm: ArmSummary) -> _Test:
-    lines = [wording.headline(arm, wording.scoring_of(summary))]
-    lines += [comparison.sentence for comparison in summary.comparisons if comparison.candidate == arm.name]
-    reasons = [reason_words(reason) for reason in arm.gate.reasons]
-    decision = arm.gate.decision
-    message = f"{decision}: {reasons[0]}" if reasons else " ".join(lines)
-    return _Test("gate", arm.name, _GATE_TAGS[decision], decision, message, "\n".join(reasons + lines))
+def _gate(summary: Summary, arm: ArmSummary, first_lines: list[str]) -> _TestCase:
+    decision, why = arm.gate.decision, [reason.text for reason in reasons(summary, arm)]
+    figures = [wording.headline(arm, wording.scoring_of(summary))]
+    figures += [one.sentence for one in summary.comparisons if one.candidate == arm.name]
+    message = why[0] if why and decision != "pass" else " ".join(figures)
+    text = "\n".join([*first_lines, "", *why, *figures])
+    return _TestCase("gate", arm.name, _GATE_TAGS[decision], decision, message, text)
 
 
-class _Case(NamedTuple):
+class _CaseCounts(NamedTuple):
     """The fields of `Tally` for one arm and case, and two more."""
 
     passed: int
@@ -114,8 +120,8 @@ class _Case(NamedTuple):
         return "skipped" if self.passed < self.graded or self.finished == self.noncompliant else "", ""
 
     def message(self, scored: bool) -> str:
-        parts = [f"passed {self.passed:,} of {wording.counted(self.graded, 'graded run')}"] * bool(
-            self.graded
+        parts = (
+            [f"passed {self.passed:,} of {wording.counted(self.graded, 'graded run')}"] if self.graded else []
         )
         parts += [f"mean {wording.score(self.mean)}"] if scored and self.finished else []
         others = {
@@ -129,20 +135,20 @@ class _Case(NamedTuple):
         )
 
 
-def _cases(source: Source, counts: Tally, arm: int) -> Iterator[_Test]:
+def _cases(source: Source, counts: Tally, arm: int) -> Iterator[_TestCase]:
     design, trials = source.results.design, source.results.trials
     own = trials["arm"] == arm
     broke_rules = (trials["flags"][own] & Flag.NONCOMPLIANT > 0) & (trials["outcome"][own] > Outcome.ERROR)
-    columns = [getattr(counts, field)[arm] for field in _Case._fields[:-2]]
+    columns = [getattr(counts, field)[arm] for field in _CaseCounts._fields[:-2]]
     columns.append(np.bincount(trials["case"][own][broke_rules], minlength=len(design.cases)))
     columns.append(np.bincount(trials["case"][own], np.nan_to_num(trials["seconds"][own]), len(design.cases)))
     name, quoted = design.arms[arm].name, 0
-    for position, case in enumerate(map(_Case, *(column.tolist() for column in columns))):
+    for position, case in enumerate(map(_CaseCounts, *(column.tolist() for column in columns))):
         info, (tag, kind), text = design.cases[position], case.outcome, ""
         if tag in ("failure", "error") and quoted < _MOST_QUOTED:
             text, quoted = _worst_run(source, arm, position), quoted + 1
         classname = f"{name}.{info.family}" if info.family else name
-        yield _Test(classname, info.id, tag, kind, case.message(bool(design.scoring)), text, case.seconds)
+        yield _TestCase(classname, info.id, tag, kind, case.message(bool(design.scoring)), text, case.seconds)
 
 
 def _worst_run(source: Source, arm: int, case: int) -> str:

@@ -5,11 +5,20 @@ from html import escape
 
 from flipwatch.core.model.results import Source
 from flipwatch.core.model.summary import Summary
-from flipwatch.core.reports.outline import describe
-from flipwatch.core.reports.outline.blocks import Block, Facts, Paragraph, Plot, Section, Table, flat
+from flipwatch.core.reports import outline
+from flipwatch.core.reports.outline.blocks import (
+    Block,
+    CaseList,
+    Facts,
+    Paragraph,
+    Plot,
+    Section,
+    Table,
+    flat,
+)
 
 MOST_CHARACTERS = 60_000  # GitHub refuses a comment past 65,536
-_MARKS = {"pass": "✅", "blocked": "❌", "undecided": "⚠️"}
+_MARKS = {"pass": "✅", "blocked": "❌", "undecided": "⚠️", "measured": "📏"}
 # Only what would act as markup where it stands, so that the source stays readable.
 _MARKUP = re.compile(r"[\\`*<>|~&$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:]|(?<=!)\[|^[-+=#\[]|#$")
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
@@ -19,11 +28,15 @@ _WORD_JOINER = "&#8288;"
 
 
 def render(source: Source, summary: Summary) -> str:
-    outline = describe(summary)
-    title = f"## {_MARKS[outline.decision]} {_text(outline.name)}: {outline.decision}"
-    parts = [title, _text(outline.status)]
+    opening = outline.opening(source, summary)
+    lines = [
+        f"## {_MARKS[opening.standing]} {_text(opening.decision)}",
+        f"- {_text(opening.evidence)}",
+        f"- {_text(opening.step)} {_code(opening.command)}".rstrip(),
+    ]
+    parts = ["\n".join(lines), _text(opening.status)]
     left_out = []
-    for section in outline.sections:
+    for section in outline.sections(source, summary):
         written = _section(section)
         if sum(map(len, parts)) + len(written) > MOST_CHARACTERS:
             left_out.append(_text(section.title))
@@ -39,6 +52,12 @@ def _text(text: str) -> str:
     return _SUMMONS.sub(rf"\g<0>{_WORD_JOINER}", escaped)
 
 
+def _code(command: str) -> str:
+    """A code span, fenced by more backticks than the command holds."""
+    fence = "`" * (command.count("`") + 1)
+    return f"{fence}{flat(command)}{fence}" if command else ""
+
+
 def _section(section: Section) -> str:
     body = "\n\n".join(map(_block, section.blocks))
     if section.detail:
@@ -48,7 +67,7 @@ def _section(section: Section) -> str:
 
 def _block(block: Block) -> str:
     match block:
-        case Paragraph():
+        case Paragraph() | CaseList():
             return _text(block.text)
         case Facts():
             return "\n".join(_fact(fact.label, fact.lines) for fact in block.facts)

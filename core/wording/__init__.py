@@ -1,6 +1,5 @@
 """The words and number formats that reports, commands and the screen share."""
 
-from flipwatch.core.wording.contests import contest, secondary_row
 from flipwatch.core.wording.numbers import (
     METRIC_NOUNS,
     NO_FIGURE,
@@ -27,19 +26,19 @@ from flipwatch.core.wording.sentences import (
     THIS_CASE,
     THIS_SUITE,
     advice,
+    arm_sample,
     by_kind,
     control_line,
     flip_line,
     headline,
-    is_imported,
     judge_line,
-    rule_name,
-    rule_words,
+    noise_split,
     sample,
     scoring_of,
+    total_cost,
     trial_name,
 )
-from flipwatch.core.wording.text import listed, one_line, printable
+from flipwatch.core.wording.text import listed, one_line, printable, shortened
 
 __all__ = [
     "CONTROL_CAVEAT",
@@ -54,31 +53,30 @@ __all__ = [
     "Scale",
     "advice",
     "amount",
+    "arm_sample",
     "by_kind",
     "chance",
-    "contest",
     "control_line",
     "counted",
     "duration",
     "flip_line",
     "headline",
-    "is_imported",
     "judge_line",
     "listed",
     "money",
+    "noise_split",
     "one_line",
     "out_of",
     "p_value",
     "percent",
     "points",
     "printable",
-    "rule_name",
-    "rule_words",
     "sample",
     "score",
     "scoring_of",
-    "secondary_row",
+    "shortened",
     "span",
     "tenths",
+    "total_cost",
     "trial_name",
 ]

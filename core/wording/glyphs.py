@@ -14,3 +14,6 @@ GLYPHS = {
     Outcome.SEV2: "▲",
     Outcome.SEV1: "!",
 }
+SHADES = "▁▂▃▄▅▆▇"  # scores, lowest to highest; a full block would touch the row above
+NONCOMPLIANT = "⊘"
+UNTOUCHED = "○"  # a pass in which every call was shared between the arms; other such trials are dimmed

@@ -25,6 +25,12 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def shortened(name: str, width: int) -> str:
+    """A long name keeps both its ends, since test ids differ at the end."""
+    half = width // 2
+    return name if len(name) <= width else f"{name[: half - 1]}…{name[-half:]}"
+
+
 def listed(names: Sequence[str], most: int = 8, total: int | None = None) -> str:
     """As in "a, b, c and 5 more". Give `total` where `names` is itself only the start of the list."""
     shown = names[:most]

@@ -51,7 +51,10 @@ def abandoned(tmp_path):
 def requests(monkeypatch):
     """Records what is asked, for files that have no real runner behind them."""
     made = []
-    monkeypatch.setattr("flipwatch.core.runner.requests.request", lambda _, *asked: made.append(asked))
+    monkeypatch.setattr(
+        "flipwatch.core.runner.requests.request",
+        lambda _, *asked, case, fork: made.append(asked if case is None else (*asked, case)),
+    )
     return made
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from flipwatch.core.errors import FlipwatchError
+from flipwatch.core.wording import printable
 from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets.pane import HelpTopic
 from flipwatch.tui.widgets.text_pane import TextPane
@@ -16,7 +19,13 @@ HELP = Binding("question_mark", "help", "help", tooltip="Explain this pane, its 
 BACK = Binding("escape,q", "app.pop_screen", "back", tooltip="Return to the overview")
 
 
+def show_error(app: App[Any], error: FlipwatchError) -> None:
+    app.notify(printable(str(error)), severity="error", timeout=20, markup=False)
+
+
 class BaseScreen(Screen[None]):
+    """A full-screen view, whose text panes are given each new summary."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("tab", "app.focus_next", "next pane", show=False),
         Binding("shift+tab", "app.focus_previous", "previous pane", show=False),

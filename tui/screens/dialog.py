@@ -16,6 +16,8 @@ _MOST_RUNS = 10_000
 
 
 class Dialog(NamedTuple):
+    """What a dialog says and asks."""
+
     title: str
     words: str
     choices: dict[str, str]  # the answer → its button; the first is the default
@@ -25,12 +27,16 @@ class Dialog(NamedTuple):
 
 
 class DialogChoice(NamedTuple):
+    """The button that was chosen, and what was typed."""
+
     choice: str
     number: int
     note: str
 
 
 class DialogScreen(ModalScreen[DialogChoice | None]):
+    """Shows a `Dialog`. Its result is None when the user cancels."""
+
     AUTO_FOCUS = "Input, Button"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "cancel"),

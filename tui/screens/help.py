@@ -15,6 +15,8 @@ _UNUSED = ("page_left", "page_right", "scroll_left", "scroll_right")  # inherite
 
 
 class HelpScreen(ModalScreen[None]):
+    """A box over the view that it explains."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark", "dismiss", "close")]
 
     def __init__(self, pane: HelpTopic | None, view: Screen[Any]) -> None:

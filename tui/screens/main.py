@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
+from flipwatch.core.wording.conclusion import runs_to_settle
 from flipwatch.tui.screens.arrangement import Panes
 from flipwatch.tui.screens.base import HELP, BaseScreen, Command
 from flipwatch.tui.screens.runner_commands import RunnerCommands
@@ -23,10 +24,19 @@ from flipwatch.tui.widgets.pane import Pane
 from flipwatch.tui.widgets.sev1 import Sev1Pane
 from flipwatch.tui.widgets.status import StatusBar
 
-_RUNNER_KEYS = {"p": "pause", "x": "stop", "plus": "runs", "c": "control", "r": "rejudge"}
+_RUNNER_KEYS = {
+    "p": "pause",
+    "x": "stop",
+    "plus": "runs",
+    "equals_sign": "runs",
+    "c": "control",
+    "r": "rejudge",
+}
 
 
 class MainScreen(BaseScreen):
+    """The status bar, the five panes, and the keys that steer the runner."""
+
     AUTO_FOCUS = "#grid"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "runner('pause')", "pause", tooltip="Start no new trial until you continue"),
@@ -34,6 +44,7 @@ class MainScreen(BaseScreen):
         Binding("p", "runner('resume')", "resume", tooltip="Run the trials that are missing"),
         Binding("x", "runner('stop')", "stop", tooltip="Stop the runner; it can be resumed"),
         Binding("plus", "runner('runs')", "runs", tooltip="Add more runs of every case"),
+        Binding("equals_sign", "case_runs", "case runs", tooltip="Add more runs of the selected case alone"),
         Binding("c", "runner('control')", "control", tooltip="Replay recorded replies to test the harness"),
         Binding("r", "runner('rejudge')", "rejudge", tooltip="Judge the frozen traces again"),
         Binding(
@@ -99,6 +110,8 @@ class MainScreen(BaseScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "runner":
             return self._runner.allows(str(parameters[0]))
+        if action == "case_runs":
+            return self._runner.allows("runs") and self.grid.check_action("filter", ())
         if self.latest is None:
             return action not in ("decision", "scores", "costs", "review")
         summary = self.latest.summary
@@ -119,33 +132,41 @@ class MainScreen(BaseScreen):
 
     def on_key(self, event: events.Key) -> None:
         """A runner's key that is not on offer says why, rather than doing nothing."""
-        if event.key in _RUNNER_KEYS and event.key not in self.active_bindings:
-            self.notify(self._runner.why_not(_RUNNER_KEYS[event.key]))
+        action = _RUNNER_KEYS.get(event.key)
+        if action and event.key not in self.active_bindings and not self._runner.allows(action):
+            self.notify(self._runner.why_not(action))
 
     def action_runner(self, action: str) -> None:
-        self._runner.do(action)
+        if action == "runs":
+            self._runner.add_runs(to_settle=runs_to_settle(self.latest.summary) if self.latest else None)
+        else:
+            self._runner.do(action)
+
+    def action_case_runs(self) -> None:
+        if (case := self.grid.selected_case) is None:
+            self.notify("Select a case in the grid first.")
+        else:
+            self._runner.add_runs(case)
 
     def action_decision(self) -> None:
         from flipwatch.tui.screens.reading import ReadingScreen
-        from flipwatch.tui.widgets.comparison import ComparisonPane
-        from flipwatch.tui.widgets.gate import GatePane
+        from flipwatch.tui.widgets.report_panes import ComparisonPane, DecisionPane
 
         arms = self.latest.summary.arms if self.latest else []
-        compared = [ComparisonPane()] * (len(arms) > 1 or any(arm.families for arm in arms))
-        self.app.push_screen(ReadingScreen(self.latest, GatePane(), *compared))
+        compared = [ComparisonPane()] if len(arms) > 1 or any(arm.families for arm in arms) else []
+        self.app.push_screen(ReadingScreen(self.latest, DecisionPane(), *compared))
 
     def action_scores(self) -> None:
         from flipwatch.tui.screens.reading import ReadingScreen
-        from flipwatch.tui.widgets.costs import CostsPane
-        from flipwatch.tui.widgets.scores import ScoresPane
+        from flipwatch.tui.widgets.report_panes import CostsPane, ScoresPane
 
         arms = self.latest.summary.arms if self.latest else []
-        costs = [CostsPane()] * any(arm.cost or arm.latency for arm in arms)
+        costs = [CostsPane()] if any(arm.cost or arm.latency for arm in arms) else []
         self.app.push_screen(ReadingScreen(self.latest, ScoresPane(), *costs, stacked=True))
 
     def action_costs(self) -> None:
         from flipwatch.tui.screens.reading import ReadingScreen
-        from flipwatch.tui.widgets.costs import CostsPane
+        from flipwatch.tui.widgets.report_panes import CostsPane
 
         self.app.push_screen(ReadingScreen(self.latest, CostsPane()))
 

@@ -13,6 +13,8 @@ from flipwatch.tui.widgets.text_pane import TextPane
 
 
 class ReadingScreen(BaseScreen):
+    """One or two text panes, with a key back to the overview."""
+
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
     BINDINGS: ClassVar[list[BindingType]] = [Binding("tab", "next_pane", "next pane"), HELP, BACK]
 

@@ -32,6 +32,8 @@ _MOST_SHOWN = 4000  # characters of an input or an output; Enter opens all of it
 
 
 class QueuePane(TextPane):
+    """The unclear trials, then those that have been reviewed."""
+
     TITLE = "Review"
     HELP = "Trials that no check could decide. The decision waits until each has a verdict from a person."
     WORDS: ClassVar = {
@@ -45,11 +47,11 @@ class QueuePane(TextPane):
     def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
         snapshot, queue = latest.snapshot, latest.summary.review_queue
         self.set_labels(f"{self.TITLE}: {len(queue):,} waiting")
-        for cell in map(snapshot.find, queue[:MOST_LISTED]):
+        for trial in map(snapshot.find, queue[:MOST_LISTED]):
             yield line(
                 (GLYPHS[Outcome.UNCLEAR], COLOURS[Outcome.UNCLEAR]),
-                f" {snapshot.name(cell)}",
-                opens=OpenTrial(cell),
+                f" {snapshot.name(trial)}",
+                opens=OpenTrial(trial),
             )
         if not queue:
             yield line(("Nothing is waiting.", "$pass"))
@@ -61,6 +63,8 @@ class QueuePane(TextPane):
 
 
 class ReviewScreen(BaseScreen):
+    """The queue beside the marked trial's input and output."""
+
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "judge('PASS')", "pass", tooltip="Give the marked trial a pass"),
@@ -88,13 +92,13 @@ class ReviewScreen(BaseScreen):
         if self._runner.experiment is None:
             self.query_one("#evidence").border_subtitle = "imported: verdicts cannot be stored"
 
-    def _cell(self) -> TrialAt | None:
-        return marked.cell if isinstance(marked := self._queue.marked, OpenTrial) else None
+    def _marked_trial(self) -> TrialAt | None:
+        return marked.trial if isinstance(marked := self._queue.marked, OpenTrial) else None
 
     def on_text_pane_marked(self) -> None:
-        if cell := self._cell():
+        if trial := self._marked_trial():
             try:
-                self._evidence.update(_evidence(self._runner.source.trace(*cell)))
+                self._evidence.update(_trial_text(self._runner.source.trace(*trial)))
             except FlipwatchError as error:
                 self._evidence.update(Content.styled(printable(str(error)), "$fail"))
 
@@ -102,26 +106,28 @@ class ReviewScreen(BaseScreen):
         return action != "judge" or self._runner.experiment is not None
 
     def action_judge(self, name: str) -> None:
-        if self.latest and (cell := self._cell()):
+        if self.latest and (trial := self._marked_trial()):
             outcome = Outcome[name]
-            words = f"{self.latest.snapshot.name(cell)}. The original verdict is kept beside yours."
+            words = f"{self.latest.snapshot.name(trial)}. The original verdict is kept beside yours."
             dialog = Dialog(f"Verdict: {NAMES[outcome]}", words, {"save": "Save"}, note=True)
-            self.app.push_screen(DialogScreen(dialog), partial(self._save, cell, outcome))
+            self.app.push_screen(DialogScreen(dialog), partial(self._save, trial, outcome))
 
-    def _save(self, cell: TrialAt, outcome: Outcome, answer: DialogChoice | None) -> None:
+    def _save(self, trial: TrialAt, outcome: Outcome, answer: DialogChoice | None) -> None:
         if answer:
             self._queue.hold_place()
             self._runner.review(
-                Review(cell.arm, cell.case, cell.run, outcome, answer.note, environ.get("USER", ""), time())
+                Review(
+                    trial.arm, trial.case, trial.run, outcome, answer.note, environ.get("USER", ""), time()
+                )
             )
 
 
-def _evidence(trace: Trace | None) -> Content:
+def _trial_text(trace: Trace | None) -> Content:
     if trace is None:
         return Content.styled("No trace was kept of this trial.", "$muted")
-    doubts = [f"{check.name}: {check.reason}" for check in trace.checks if check.verdict == "unclear"]
+    reasons = [f"{check.name}: {check.reason}" for check in trace.checks if check.verdict == "unclear"]
     sections = {
-        "Why it is unclear": "\n".join(doubts),
+        "Why it is unclear": "\n".join(reasons),
         "Output": trace.output,
         "Input": trace.input,
         "Expected": trace.expected,

@@ -16,6 +16,8 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
 class Band(NamedTuple):
+    """One arm's mean and interval as its trials came in."""
+
     arm: str  # "" where there is only one
     interval: str  # which one is shaded
     points: list[tuple[int, float, float, float]]  # trials, mean, low, high
@@ -61,7 +63,7 @@ def _columns(band: Band, axis: Axis, width: int) -> Iterator[list[Styled]]:
         column = [_shade(low - row, high - row) for row in range(axis.size)]
         for row, glyph in _line(int(mean) if before is None else before, int(mean)).items():
             shaded = min(high, row + 1) - max(low, row) > 0.5
-            column[row] = (glyph, "$foreground" + " on $band" * shaded)
+            column[row] = (glyph, "$foreground on $band" if shaded else "$foreground")
         before = int(mean)
         yield column
 

@@ -20,6 +20,8 @@ _PURPOSE = "The control replays recorded replies, to see how often the harness a
 
 
 class ControlPane(TextPane):
+    """Each arm's failed and inexact replays, beside its live errors."""
+
     TITLE = "Infrastructure control"
     HELP = f"The same harness, run again on recorded model replies. {wording.CONTROL_CAVEAT}"
     WORDS: ClassVar = {
@@ -27,6 +29,7 @@ class ControlPane(TextPane):
         "replay": "One trial run on its recorded replies. It never enters the pass rate.",
         "no fixture": "The agent asked something that it had not asked live, so no reply was on record.",
         "changed verdict": "The same replies led to another verdict.",
+        "inexact": "A request differed from its recording. Open the replay to see how.",
         "live errors": "Trials of the real run that ended with no verdict.",
         "wait, overhead": "Time queued, and time outside the model: typical (p50) / slow (p95).",
     }
@@ -43,12 +46,12 @@ class ControlPane(TextPane):
         self.set_labels(self.TITLE, caveat if replayed else hint)
         if not replayed and not any(arm.errors for arm in arms):
             explained = self._can_replay and len(_NOT_RUN + _PURPOSE) < width
-            yield from paragraph(_NOT_RUN + f" {_PURPOSE}" * explained, width, "$muted")
+            yield from paragraph(f"{_NOT_RUN} {_PURPOSE}" if explained else _NOT_RUN, width, "$muted")
             return
         yield from _counts(arms, width)
-        for cell, reason in latest.control_failures:
-            mark, name = (GLYPHS[Outcome.ERROR], "$fault"), latest.snapshot.name(cell)
-            yield line(mark, f" replay of {name}  ", (reason, "$muted"), opens=OpenTrial(cell))
+        for trial, reason in latest.control_failures:
+            mark, name = (GLYPHS[Outcome.ERROR], "$fault"), latest.snapshot.name(trial)
+            yield line(mark, f" replay of {name}  ", (reason, "$muted"), opens=OpenTrial(trial))
         if replayed:
             yield from paragraph(_timings(arms), width, "$muted")
         if replayed and not caveat:
@@ -70,7 +73,15 @@ def _counts(arms: list[ArmSummary], width: int) -> Iterator[PaneLine]:
 def _row(arm: ArmSummary, live_kinds: bool) -> list[Text]:
     control = arm.control
     kinds = f" ({wording.by_kind(arm.error_kinds)})" if live_kinds and arm.errors else ""
-    style = "$muted" if not control else "bold $fault" if control.failures else "$pass"
+    style = (
+        "$muted"
+        if not control
+        else "bold $fault"
+        if control.failures
+        else "$fault"
+        if control.inexact
+        else "$pass"
+    )
     return [
         (short(arm.name, 24), "bold"),
         (wording.control_line(control), style),

@@ -6,13 +6,14 @@ from rich.cells import cell_len
 from textual.content import Content
 
 from flipwatch.core.model.comparison import Comparison
-from flipwatch.core.model.records import Interval
 from flipwatch.core.model.rule import Scoring
+from flipwatch.core.reports.outline.scores import best_scores
 from flipwatch.core.wording import SIMILAR_CASES, THIS_SUITE, Scale, one_line, score
-from flipwatch.tui.glyphs import NONCOMPLIANT
+from flipwatch.core.wording.conclusion import deciding_interval
+from flipwatch.core.wording.glyphs import NONCOMPLIANT
 from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets.names import fit, short
-from flipwatch.tui.widgets.plots import Axis, bar, ruler, strip
+from flipwatch.tui.widgets.plots import Axis, ruler, strip
 from flipwatch.tui.widgets.text_pane import PaneLine, line
 
 FINDINGS = {
@@ -40,10 +41,9 @@ def difference_lines(comparison: Comparison, width: int) -> list[PaneLine]:
     """As in "new − old +5 [−2, +12] ? unproven". What does not fit goes on a further line."""
     pair = (comparison.candidate, comparison.baseline)
     names = (" − ".join(short(name, (width - 3) // 2) for name in pair), "bold")
-    scale = Scale(rates=comparison.metric == "pass")
-    figures = f" {scale.difference(comparison.difference, comparison.interval)}"
+    scale = Scale.of(comparison.metric)
+    figures = f" {scale.difference(comparison.difference, deciding_interval(comparison))}"
     finding, style = FINDINGS[comparison.finding]
-    # The interval shown is for similar cases, and may hold 0 while the test on this suite is decided.
     if comparison.finding in ("better", "worse") and not comparison.extends and comparison.cases > 1:
         finding += f" on {THIS_SUITE.label}"
     lines = [Content.styled(*names)]
@@ -53,25 +53,6 @@ def difference_lines(comparison: Comparison, width: int) -> list[PaneLine]:
         else:
             lines.append(part)
     return list(map(PaneLine, lines))
-
-
-def difference_bars(comparison: Comparison, width: int) -> Iterator[PaneLine]:
-    scale = Scale(rates=comparison.metric == "pass")
-    spans: dict[str, Interval | None] = {
-        SIMILAR_CASES.label: comparison.interval,
-        THIS_SUITE.label: comparison.suite_interval,
-    }
-    known = {label: ends for label, ends in spans.items() if ends}
-    if not known:
-        return
-    reach = max(abs(end) for ends in known.values() for end in ends) or 1
-    figures = max(len(scale.change_span(ends)) for ends in known.values())
-    axis = Axis(-reach, reach, max(9, width - LABEL_WIDTH - figures - 1))
-    for (label, ends), style in zip(known.items(), ("$accent", "$primary"), strict=False):
-        yield interval_line(
-            label, bar(axis, comparison.difference, ends, style, zero=True), scale.change_span(ends)
-        )
-    yield line(" " * (LABEL_WIDTH + axis.place(0)), ("0: no difference", "$muted"))
 
 
 def score_title(scoring: Scoring) -> str:
@@ -89,9 +70,7 @@ def score_callouts(latest: SummarySnapshot, width: int) -> Iterator[PaneLine]:
         figures = f"means span {score(apart)}; {runs} vary by {score(sd)} (sd)"
         yield from _callout(("≈ The arms overlap: ", "bold $primary"), figures, width)
     if top := scores.noncompliant_on_top:
-        pick = max if scores.scoring.direction == "higher" else min
-        best = pick((arm.best for arm in summary.arms if arm.best is not None), default=None)
-        of_all = pick((arm.best_of_all for arm in summary.arms if arm.best_of_all is not None), default=None)
+        best, of_all = best_scores(summary.arms, scores)
         subject = "The best score is" if top == 1 else f"The {top:,} best scores are"
         lead = (f"{NONCOMPLIANT} {subject} non-compliant: ", "bold $fault")
         yield from _callout(lead, f"{score(of_all)}; best compliant {score(best)}", width)

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from rich.cells import cell_len
-from textual.content import Content
 
 from flipwatch.core import wording
 from flipwatch.core.model.summary import ArmSummary
-from flipwatch.core.wording import SIMILAR_CASES, THIS_CASE, THIS_SUITE, counted, percent
+from flipwatch.core.reports.outline.comparisons import highlights
+from flipwatch.core.reports.outline.intervals import advice
+from flipwatch.core.wording import SIMILAR_CASES, THIS_CASE, THIS_SUITE, counted
 from flipwatch.core.wording.sentences import IntervalWords
 from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets import estimates
 from flipwatch.tui.widgets.band_chart import Band, band_chart
 from flipwatch.tui.widgets.estimates import LABEL_WIDTH, interval_line
 from flipwatch.tui.widgets.names import fit, short
+from flipwatch.tui.widgets.outline_pane import block_lines
 from flipwatch.tui.widgets.plots import Axis, bar, meter, ruler
 from flipwatch.tui.widgets.text_pane import BLANK, PaneLine, TextPane, line, paragraph
 
@@ -24,6 +26,8 @@ _ROOMY = 16  # lines
 
 
 class IntervalsPane(TextPane):
+    """Each arm's mean with both intervals, the differences between arms, and a chart of the intervals."""
+
     TITLE = "Pass rate"
     HELP = "Each arm's result, with the range that noise leaves open. Ranges that overlap may be the same."
     WORDS: ClassVar = {
@@ -32,7 +36,7 @@ class IntervalsPane(TextPane):
         "chart": "The line is the mean as trials came in; the band, the interval that more runs narrow.",
         "run noise": "Variation between runs of one case. More runs average it out.",
         "case differences": "Variation between cases. Only more cases average it out.",
-        "new − old": "The difference, case by case, with its interval for similar cases.",
+        "new − old": "The difference, case by case, with the interval that the finding rests on.",
         "unproven": "The rule's test has not shown a difference, nor that there is none.",
         **estimates.SPREAD_WORDS,
     }
@@ -42,12 +46,10 @@ class IntervalsPane(TextPane):
 
     def draw(self, latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
         summary, scoring = latest.summary, latest.snapshot.design.scoring
-        cases, runs = (
-            max((getattr(arm, name) for arm in summary.arms), default=0) for name in ("graded_cases", "runs")
-        )
+        cases = max((arm.graded_cases for arm in summary.arms), default=0)
         title = estimates.score_title(scoring) if scoring else self.TITLE
         provisional = " so far" if summary.status == "running" else ""
-        self.set_labels(title, wording.sample(cases, runs) + provisional if cases else "")
+        self.set_labels(title, _sample(summary.arms) + provisional if cases else "")
         if not cases:
             yield from paragraph("No graded trial yet, so nothing is known.", width, "$muted")
             return
@@ -59,11 +61,18 @@ class IntervalsPane(TextPane):
         yield from _below(latest, width, height - len(top))
 
 
+def _sample(arms: list[ArmSummary]) -> str:
+    if len(samples := {wording.arm_sample(arm) for arm in arms}) == 1:
+        return samples.pop()
+    cases, trials = max(arm.graded_cases for arm in arms), sum(arm.compliant for arm in arms)
+    return f"{counted(cases, 'case')}, {counted(trials, 'trial')} in all"
+
+
 def _figures(latest: SummarySnapshot, width: int, height: int, roomy: bool) -> Iterator[PaneLine]:
-    summary, gap = latest.summary, [BLANK] * roomy
+    summary, gap = latest.summary, [BLANK] if roomy else []
     if latest.snapshot.design.scoring:
         callouts = list(estimates.score_callouts(latest, width))
-        yield from (*callouts, *gap * bool(callouts), *estimates.strip_plots(latest, width), BLANK)
+        yield from (*callouts, *(gap if callouts else []), *estimates.strip_plots(latest, width), BLANK)
     crowded = 3 * len(summary.arms) > height
     if _one_scored_case(latest):
         caption = "Closer up: where each arm's true mean likely lies (95%), on this one case"
@@ -72,11 +81,12 @@ def _figures(latest: SummarySnapshot, width: int, height: int, roomy: bool) -> I
         yield from _brief_bars(latest, width, f"On {SIMILAR_CASES.label} (95% interval)")
     else:
         yield from _bars(latest, width, roomy)
-    yield from gap * bool(summary.comparisons)
+    yield from gap if summary.comparisons else []
     for comparison in summary.comparisons:
         yield from estimates.difference_lines(comparison, width)
-    if any(arm.graded_cases > 1 for arm in summary.arms):
-        yield from (*gap, *_layers(latest, width, roomy))
+    yield from block_lines(highlights(summary, summary.arms), width)
+    if len(summary.arms) == 1 and advice(summary.arms[0]):
+        yield from (*gap, *_advice(summary.arms[0], width))
     if crowded and not _one_scored_case(latest):
         yield from (BLANK, *_bars(latest, width, roomy))
 
@@ -134,10 +144,9 @@ def _brief_bars(latest: SummarySnapshot, width: int, caption: str) -> Iterator[P
 
 def _arm_line(arm: ArmSummary, latest: SummarySnapshot, width: int) -> PaneLine:
     scale = latest.snapshot.scale
-    facts = [f"{arm.passed:,}/{arm.completed:,} pass"] if scale.rates else [counted(arm.compliant, "score")]
-    facts += [counted(arm.errors, "error")] * bool(arm.errors) + [f"{arm.unclear:,} unclear"] * bool(
-        arm.unclear
-    )
+    facts = [f"{arm.passed:,}/{arm.compliant:,} pass"] if scale.rates else [counted(arm.compliant, "score")]
+    facts += [counted(arm.errors, "error")] if arm.errors else []
+    facts += [f"{arm.unclear:,} unclear"] if arm.unclear else []
     if arm.errors and arm.bounds:
         facts.append(f"{scale.span(arm.bounds)}% counting errors")
     mean = scale.value(arm.mean)
@@ -147,28 +156,13 @@ def _arm_line(arm: ArmSummary, latest: SummarySnapshot, width: int) -> PaneLine:
     return line((title, "bold"), ("  " + " · ".join(facts), "$muted"))
 
 
-def _layers(latest: SummarySnapshot, width: int, roomy: bool) -> Iterator[PaneLine]:
-    arms = latest.summary.arms
-    label = min(max(map(len, latest.snapshot.arms)), width // 4) * (len(arms) > 1)
-    splits = []
-    for name, arm in zip(latest.snapshot.arms, arms, strict=True):
-        if arm.layers and (total := arm.layers.run + arm.layers.case):
-            share = arm.layers.run / total
-            rest = "case differences" if width - label >= 36 else "cases"
-            words = Content.styled(f"{percent(share)} run noise, {percent(1 - share)} {rest}", "$muted")
-            drawn = meter(share, min(20, max(0, width - label - 40)), "$fault")
-            splits.append(
-                PaneLine(Content(" ").join(filter(None, (Content(fit(name, label)), drawn, words))))
-            )
-    advice: dict[str, list[str]] = {}
-    for arm in arms:
-        advice.setdefault(wording.advice(arm.layers), []).append(arm.name)
-    yield from splits * roomy
-    for sentence, names in advice.items():
-        yield from paragraph(
-            sentence if len(advice) == 1 else f"{wording.listed(names, 3)}: {sentence}", width
-        )
-    yield from splits * (not roomy)
+def _advice(arm: ArmSummary, width: int) -> Iterator[PaneLine]:
+    yield from paragraph(advice(arm), width)
+    if arm.layers and arm.layers.run_share is not None:
+        split = wording.noise_split(arm.layers.run_share)
+        cells = min(20, width - len(split) - 1)
+        lead = meter(arm.layers.run_share, cells, "$fault") + " " if cells >= 5 else ""
+        yield from paragraph(split, width, "$muted", lead)
 
 
 def _chart(latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLine]:
@@ -178,7 +172,7 @@ def _chart(latest: SummarySnapshot, width: int, height: int) -> Iterator[PaneLin
     for arm in arms:
         spans = ((at, at.suite_interval if words is THIS_SUITE else at.interval) for at in arm.band)
         if len(points := [(at.trials, at.mean, *ends) for at, ends in spans if ends]) > 1:
-            bands.append(Band(arm.name * (len(arms) > 1), words.label, points))
+            bands.append(Band(arm.name if len(arms) > 1 else "", words.label, points))
     across = max(1, min(len(bands), (width - 6) // _NARROWEST_CHART))
     for start in range(0, len(bands), across):
         yield from map(
@@ -198,8 +192,7 @@ def _charted(arms: list[ArmSummary]) -> IntervalWords:
 
 def _meanings(arms: list[ArmSummary], width: int) -> Iterator[PaneLine]:
     charted = _charted(arms)
-    for words in dict.fromkeys(
-        [charted, _by_case(arms), *[THIS_SUITE] * any(arm.suite_interval for arm in arms)]
-    ):
+    suite = [THIS_SUITE] if any(arm.suite_interval for arm in arms) else []
+    for words in dict.fromkeys([charted, _by_case(arms), *suite]):
         mark = ("██ ", "$band") if words is charted else "   "
         yield from paragraph(f"{words.label}: {words.meaning}", width, "$muted", mark)

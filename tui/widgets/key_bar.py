@@ -6,11 +6,13 @@ from textual.content import Content
 from textual.widget import Widget
 
 # On a narrow screen these go first.
-_LEAST_NEEDED = ("ctrl+p", "r", "o", "slash", "s", "x", "plus", "m", "f", "enter", "c")
+_LEAST_NEEDED = ("ctrl+p", "r", "o", "slash", "s", "equals_sign", "x", "m", "f", "c", "enter", "plus")
 _PALETTE = Binding("ctrl+p", "command_palette", "commands")
 
 
 class KeyBar(Widget):
+    """The bottom line of a screen. A click presses the key."""
+
     ALLOW_SELECT = False
 
     def __init__(self) -> None:

@@ -13,14 +13,16 @@ from flipwatch.core.explain.runs import TrialAt
 
 @dataclass
 class OpenTrial(Message):
-    cell: TrialAt
+    """One trial's trace."""
+
+    trial: TrialAt
 
 
 @dataclass
 class OpenCase(Message):
     """A flipping case opens as a pass beside a fail; any other as this trial."""
 
-    cell: TrialAt
+    trial: TrialAt
 
 
 @dataclass
@@ -44,6 +46,8 @@ class HelpTopic(ScrollView):
 
 
 class Pane(HelpTopic, can_focus=True):
+    """A bordered, scrolling widget with a title."""
+
     ALLOW_SELECT = False
 
     _labels = ("", "")

@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 from textual.content import Content
 
 from flipwatch.core.model.records import Interval
-from flipwatch.tui.glyphs import NONCOMPLIANT, Styled
+from flipwatch.core.wording.glyphs import NONCOMPLIANT
+from flipwatch.tui.glyphs import Styled
 
 EMPTY = (" ", "")
 _DOTS = "•●"  # few runs to many
 
 
 class Axis(NamedTuple):
+    """A range of values spread over `size` cells."""
+
     low: float
     high: float
     size: int
@@ -69,7 +72,7 @@ def meter(share: float, width: int, style: str) -> Content:
 def strip(
     axis: Axis,
     scores: NDArray[np.float64],
-    broke_rules: NDArray[np.bool_],
+    noncompliant: NDArray[np.bool_],
     mean: float | None,
     sd: float | None,
 ) -> Content:
@@ -77,10 +80,10 @@ def strip(
     known = np.isfinite(scores)
     shares = (scores[known] - axis.low) / (axis.high - axis.low)
     places = np.rint(shares.clip(0, 1) * (axis.size - 1)).astype(np.intp)
-    counts = np.bincount(places[~broke_rules[known]], minlength=axis.size)
+    counts = np.bincount(places[~noncompliant[known]], minlength=axis.size)
     weights = np.ceil(counts * len(_DOTS) / max(counts.max(), 2 * len(_DOTS))).astype(int).tolist()
     marks = [(_DOTS[weight - 1], "$primary") if weight else EMPTY for weight in weights]
-    for place in np.unique(places[broke_rules[known]]).tolist():
+    for place in np.unique(places[noncompliant[known]]).tolist():
         marks[place] = (NONCOMPLIANT, "bold $fault")
     if mean is not None:
         marks[axis.place(mean)] = ("┃", "bold $foreground")

@@ -12,6 +12,8 @@ from flipwatch.tui.widgets.text_pane import PaneLine, TextPane, line
 
 
 class Sev1Pane(TextPane):
+    """Every sev-1 trial, with the check that it failed."""
+
     TITLE = "Sev-1"
     HELP = "Every trial that failed at the highest severity. Open one to see what it did."
     WORDS: ClassVar = {
@@ -26,13 +28,15 @@ class Sev1Pane(TextPane):
         count, graded = sum(arm.sev1 for arm in arms), sum(arm.completed for arm in arms)
         by_arm = [f"{name}: {arm.sev1:,}" for name, arm in zip(snapshot.arms, arms, strict=True) if arm.sev1]
         self.set_class(count > 0, "-alarm")
-        self.set_labels(f"{'! ' * bool(count)}{self.TITLE}: {count:,}", " · ".join(by_arm * (len(arms) > 1)))
+        self.set_labels(
+            f"{'! ' if count else ''}{self.TITLE}: {count:,}", " · ".join(by_arm) if len(arms) > 1 else ""
+        )
         if not count:
             yield line((f"None in {counted(graded, 'trial')}." if graded else "No verdict yet.", "$muted"))
         below = 2 * count <= height  # each reason has a line of its own
-        for cell, reason in latest.sev1:
-            name = (f" {short(snapshot.name(cell), width - 2)}", "bold")
-            yield line(("!", ALARM), name, "" if below else f"  {reason}".rstrip(), opens=OpenTrial(cell))
+        for trial, reason in latest.sev1:
+            name = (f" {short(snapshot.name(trial), width - 2)}", "bold")
+            yield line(("!", ALARM), name, "" if below else f"  {reason}".rstrip(), opens=OpenTrial(trial))
             if below:
                 yield line(f"  {reason}")
         if more := count - len(latest.sev1):

@@ -7,37 +7,38 @@ from time import time
 from textual.content import Content
 from textual.widgets import Static
 
-from flipwatch.core.model.comparison import Decision
 from flipwatch.core.model.results import Progress
 from flipwatch.core.model.summary import Summary
-from flipwatch.core.wording import counted, duration, listed, money, one_line, rule_name
+from flipwatch.core.wording import counted, duration, one_line, total_cost
+from flipwatch.core.wording.conclusion import Conclusion, NextStep, Standing, conclude
 from flipwatch.tui.snapshot import Snapshot
 from flipwatch.tui.widgets.grid.cells import ALARM
 from flipwatch.tui.widgets.plots import meter
 from flipwatch.tui.widgets.text_pane import paragraph
 
-DECISIONS: dict[Decision, tuple[str, str]] = {
-    "pass": (" ✓ PASS ", "bold reverse $pass on $background"),
-    "blocked": (" ✗ BLOCKED ", "bold reverse $fail on $background"),
-    "undecided": (" ? UNDECIDED ", "bold reverse $fault on $background"),
+BADGES: dict[Standing, Content] = {
+    "pass": Content.styled(" ✓ PASS ", "bold reverse $pass on $background"),
+    "blocked": Content.styled(" ✗ BLOCKED ", "bold reverse $fail on $background"),
+    "undecided": Content.styled(" ? UNDECIDED ", "bold reverse $fault on $background"),
+    "measured": Content.styled(" MEASURED ", "bold reverse $muted on $background"),
 }
 _STATES = {
     "live": ("▶ running", "bold $accent"),
     "paused": ("‖ paused", "bold $fault"),
     "control": ("↻ control", "bold $accent"),
     "rejudge": ("↻ rejudging", "bold $accent"),
+    "fork": ("↻ forking", "bold $accent"),
     "running": ("▶ still being written", "bold $accent"),
     "stopped": ("■ stopped", "bold $fault"),
     "complete": ("■ complete", "bold"),
 }
 _SEPARATOR = Content.styled(" · ", "$pending")
 _METER = 14
-_NOTICE_LINES = 2
-_SHORTEST_WHY = 24
+_ROOMY = 30  # lines of screen, from which notes get a second line
 
 
 class StatusBar(Static):
-    """A click opens the decision view, which has every reason and note in full."""
+    """The run's state and its conclusion. A click opens the decision, with every reason and note in full."""
 
     ALLOW_SELECT = False
 
@@ -45,6 +46,7 @@ class StatusBar(Static):
         super().__init__(Content("Opening…"))
         self._snapshot: Snapshot | None = None
         self._summary: Summary | None = None
+        self._conclusion: Conclusion | None = None
         self._problem = ""
         self._lines = [Content()]
 
@@ -52,6 +54,8 @@ class StatusBar(Static):
         self._countdown = self.set_interval(1, self._redraw, pause=True)
 
     def show(self, snapshot: Snapshot | None, summary: Summary | None, problem: str) -> None:
+        if summary is not self._summary:
+            self._conclusion = conclude(summary) if summary else None
         self._snapshot, self._summary, self._problem = snapshot, summary, problem
         self._redraw()
 
@@ -65,7 +69,7 @@ class StatusBar(Static):
         if not (width := self.size.width):
             return
         lines = [*self._status(self._snapshot, width)] if self._snapshot else [Content("Opening…")]
-        lines += self._notices(width)
+        lines += [*self._warnings(width), *self._why_and_next(width), *self._notes(width)]
         if len(lines) != len(self._lines) or not all(map(Content.is_same, lines, self._lines)):
             self.update(Content("\n").join(lines), layout=False)
             self.styles.height = len(lines)  # an automatic height can go stale while the screen opens
@@ -77,22 +81,28 @@ class StatusBar(Static):
         """One line on a wide screen, else two, so that the panes do not jump as figures come and go."""
         design, progress, summary = snapshot.design, snapshot.progress, self._summary
         who = [Content.styled(one_line(design.name, max(10, width // 4)), "bold $primary")]
-        who += [Content.styled("simulated", "italic $unclear")] * design.simulated
+        if design.simulated:
+            who.append(Content.styled("simulated", "italic $unclear"))
         who.append(Content.styled(*_STATES[progress.activity or progress.status]))
         facts = [*_progress(progress, summary), *_costs(summary)]
-        badges = _badges(summary)
+        badges = self._badges()
         room = max(1, width - badges.cell_length - 1)
         one = _SEPARATOR.join(who + facts)
         if one.cell_length <= room and (width >= 120 or progress.activity is None):
-            spare = room - one.cell_length
-            why = _why(summary).truncate(spare - 3, ellipsis=True) if spare > _SHORTEST_WHY else Content()
-            yield one + why.right(spare) + " " + badges
+            yield one.truncate(room, pad=True) + " " + badges
         else:
             yield _SEPARATOR.join(who).truncate(room, ellipsis=True, pad=True) + " " + badges
             yield _SEPARATOR.join(facts).truncate(width, ellipsis=True)
 
-    def _notices(self, width: int) -> list[Content]:
-        """A problem and a reason for stopping are shown whole; notes are cut short."""
+    def _badges(self) -> Content:
+        if self._summary is None or self._conclusion is None:
+            return Content()
+        sev1 = sum(arm.sev1 for arm in self._summary.arms)
+        alarm = Content.styled(f" ! {sev1:,} sev-1 ", ALARM) + " " if sev1 else Content()
+        return alarm + BADGES[self._conclusion.standing]
+
+    def _warnings(self, width: int) -> list[Content]:
+        """A source that cannot be read, a backoff, and why the run stopped."""
         progress = self._snapshot.progress if self._snapshot else Progress()
         lines = (
             [*paragraph(self._problem, width, "bold $fail", ("✗ ", "bold $fail"))] if self._problem else []
@@ -103,19 +113,58 @@ class StatusBar(Static):
         if progress.reason:
             style = "" if progress.ended_early else "bold $fault"
             lines += list(paragraph(progress.reason, width, style, ("■ ", style)))[:4]
-        notes = [note for note in self._summary.notes if note != progress.reason] if self._summary else []
-        noted = [
+        return [part.content for part in lines]
+
+    def _why_and_next(self, width: int) -> list[Content]:
+        """Until the run ends there is nothing to do, and only a block has a reason worth a line."""
+        found, snapshot = self._conclusion, self._snapshot
+        if found is None or snapshot is None or self._summary is None:
+            return []
+        status = self._summary.status
+        explained = status == "complete" or found.standing == "blocked"
+        why = " ".join([found.reason, *found.caveats] if explained else found.caveats)
+        lines = _cut([part.content for part in paragraph(why, width)] if why else [], 2, "d: in full", width)
+        if status == "running":
+            return lines
+        step = Content.styled(one_line(next_step(found.step, snapshot)), "$primary")
+        if lines and lines[-1].cell_length + 1 + step.cell_length <= width:
+            return [*lines[:-1], lines[-1] + " " + step]
+        return [*lines, step.truncate(width, ellipsis=True)]
+
+    def _notes(self, width: int) -> list[Content]:
+        notes = (
+            [note for note in self._summary.notes if note != self._summary.reason] if self._summary else []
+        )
+        lines = [
             part.content for note in notes for part in paragraph(note, width, lead=("» ", "bold $fault"))
         ]
-        if len(noted) > _NOTICE_LINES:
-            more = Content.styled(f" d: {counted(len(notes), 'note')} in full", "$primary")
-            cut = (noted[_NOTICE_LINES - 1] + " …").truncate(width - more.cell_length, ellipsis=True)
-            noted[_NOTICE_LINES - 1 :] = [cut + more]
-        return [part.content for part in lines] + noted
+        most = 2 if self.app.size.height >= _ROOMY else 1
+        return _cut(lines, most, f"d: {counted(len(notes), 'note')} in full", width)
+
+
+def _cut(lines: list[Content], most: int, hint: str, width: int) -> list[Content]:
+    if len(lines) <= most:
+        return lines
+    last = (lines[most - 1] + " …").truncate(width - len(hint) - 1, ellipsis=True)
+    return [*lines[: most - 1], last + Content.styled(f" {hint}", "$primary")]
+
+
+def next_step(step: NextStep, snapshot: Snapshot, in_decision: bool = False) -> str:
+    """The step with the key that takes it, from the overview or from the decision view."""
+    keys = {"review": "v", "open": "enter on a case"}
+    commands = {"history": "history FOLDER"}
+    if not snapshot.design.imported:
+        keys |= {"runs": "+", "resume": "p"}
+        commands |= {"errors": "resume --errors", "cap": "resume --spending-cap DOLLARS"}
+    if command := commands.get(step.action):
+        return f"Next: {step.text}: flipwatch {command}"
+    if (key := keys.get(step.action)) is None:
+        return f"Next: {step.text}."
+    return f"Next: {step.text}: press {'esc, then ' if in_decision and step.action != 'open' else ''}{key}."
 
 
 def _progress(progress: Progress, summary: Summary | None) -> Iterator[Content]:
-    if progress.activity in ("control", "rejudge"):
+    if progress.activity in ("control", "rejudge", "fork"):
         yield _counter(progress.side_done, progress.side_total)
     elif summary and summary.planned and progress.status != "complete":
         yield _counter(summary.trials, summary.planned)
@@ -137,44 +186,9 @@ def _counter(done: int, total: int) -> Content:
 def _costs(summary: Summary | None) -> Iterator[Content]:
     if summary is None:
         return
-    if summary.cost is not None:
-        yield Content(money(summary.cost))
-    elif any(arm.cost and arm.cost.unpriced for arm in summary.arms):
-        yield Content.styled("cost unknown", "$muted")
+    if cost := total_cost(summary):
+        yield Content(cost)
     if summary.calls_saved:
-        yield Content.styled(f"{counted(summary.calls_saved, 'call')} saved", "$pass")
-    yield Content.styled(rule_name(summary), "$muted")
-
-
-def _why(summary: Summary | None) -> Content:
-    """The first reason for the decision."""
-    if summary is None or summary.status == "running":
-        return Content()
-    if summary.decision == "pass":
-        return Content.styled(one_line(_why_passed(summary)), "$muted")
-    arms = summary.arms[1:] or summary.arms
-    named = len(summary.arms) > 1
-    reasons = (
-        f"{arm.name}: " * named + reason.message
-        for arm in arms
-        for reason in arm.gate.reasons
-        if reason.decision == summary.decision and reason.rule != "sev1"  # that has its own badge
-    )
-    return Content.styled(one_line(next(reasons, "")), "$muted")
-
-
-def _why_passed(summary: Summary) -> str:
-    if better := [one.candidate for one in summary.comparisons if one.finding == "better"]:
-        return f"better: {listed(better)}"
-    if summary.comparisons:
-        return "no candidate is shown to be worse"
-    return "nothing blocks it" + "; the rule sets no floor for the suite" * (summary.rule.floor is None)
-
-
-def _badges(summary: Summary | None) -> Content:
-    if summary is None:
-        return Content()
-    badges = []
-    if sev1 := sum(arm.sev1 for arm in summary.arms):
-        badges.append((f" ! {sev1:,} sev-1 ", ALARM))
-    return Content(" ").join(Content.styled(*badge) for badge in [*badges, DECISIONS[summary.decision]])
+        yield Content.styled(f"{counted(summary.calls_saved, 'trial')} saved", "$pass")
+    if summary.spend and summary.spend.shared_calls:
+        yield Content.styled(f"{counted(summary.spend.shared_calls, 'call')} shared", "$pass")

@@ -21,6 +21,8 @@ _LONGEST_PARAGRAPH = 2000
 
 
 class PaneLine(NamedTuple):
+    """One line of a pane, and what Enter opens on it."""
+
     content: Content
     opens: OpenRequest | None = None
 
@@ -41,8 +43,8 @@ def paragraph(text: str, width: int, style: str = "", lead: Text = "") -> Iterat
         yield line(" " * first.cell_length if number else first, (part.plain.rstrip(), style))
 
 
-def heading(text: str, note: str = "") -> PaneLine:
-    return line((text, "bold $primary"), (f"  {note}" if note else "", "$muted"))
+def heading(text: str) -> PaneLine:
+    return line((text, "bold $primary"))
 
 
 def _cell(cell: Content, width: int) -> Content:
@@ -61,6 +63,8 @@ def table(rows: list[list[Text]], widest: int = 32) -> list[Content]:
 
 
 class TextPane(Pane):
+    """A pane whose subclass yields lines from the summary in `draw`."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "open", tooltip="Open the marked entry"),
         Binding("up,k", "step(-1)", "up", show=False),

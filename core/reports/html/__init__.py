@@ -4,15 +4,33 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from flipwatch.core.model.results import Source
 from flipwatch.core.model.summary import Summary
+from flipwatch.core.reports import outline
 from flipwatch.core.reports.html.grid import case_grid, score_strips
 from flipwatch.core.reports.html.traces import case_traces
-from flipwatch.core.reports.outline import describe, shown_arms
 from flipwatch.core.reports.outline.blocks import flat
 from flipwatch.core.summary.tally import tally
 from flipwatch.core.wording.glyphs import GLYPHS
 
 
 def render(source: Source, summary: Summary) -> str:
+    shown = {id(arm) for arm in outline.shown_arms(summary)}
+    arms = [position for position, arm in enumerate(summary.arms) if id(arm) in shown]
+    counts = tally(source.results)
+    traces = case_traces(source, counts, arms)
+    return render_template(
+        "page.html",
+        name=summary.name,
+        opening=outline.opening(source, summary),
+        sections=outline.sections(source, summary),
+        grid=case_grid(source.results, counts, arms, {one.place for one in traces.shown}),
+        strips=score_strips(source.results, summary, arms),
+        traces=traces,
+        glyphs=GLYPHS,
+    )
+
+
+def render_template(file: str, **values: object) -> str:
+    """A template of this folder. One that extends base.html is a whole page."""
     templates = Environment(
         loader=PackageLoader(__name__, "."),
         autoescape=True,
@@ -23,14 +41,4 @@ def render(source: Source, summary: Summary) -> str:
     )
     templates.filters["flat"] = flat
     templates.filters["kind"] = lambda block: type(block).__name__
-    shown = {id(arm) for arm in shown_arms(summary)}
-    arms = [position for position, arm in enumerate(summary.arms) if id(arm) in shown]
-    counts = tally(source.results)
-    traces = case_traces(source, counts, arms)
-    return templates.get_template("page.html").render(
-        outline=describe(summary),
-        grid=case_grid(source.results, counts, arms, {one.place for one in traces.shown}),
-        strips=score_strips(source.results, summary, arms),
-        traces=traces,
-        glyphs=GLYPHS,
-    )
+    return templates.get_template(file).render(values)

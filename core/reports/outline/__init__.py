@@ -1,36 +1,73 @@
-"""The sections of a readable report, described once for text, Markdown and HTML."""
+"""The sections of a readable report, described once for text, Markdown, HTML and the screen."""
+
+import shlex
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from flipwatch.core import wording
+from flipwatch.core.model.results import Source
 from flipwatch.core.model.summary import ArmSummary, Summary
 from flipwatch.core.reports.outline import comparisons, decision, intervals, reliability, scores, spending
-from flipwatch.core.reports.outline.blocks import MOST_ARMS, Outline, Section, name
+from flipwatch.core.reports.outline.blocks import MOST_ARMS, Section, name
+from flipwatch.core.store.experiment import ExperimentFile
+from flipwatch.core.wording.conclusion import NextStep, Standing, conclude
 
 
-def describe(summary: Summary) -> Outline:
+class Opening(NamedTuple):
+    """A report's first lines."""
+
+    standing: Standing
+    decision: str  # as in "Blocked. pr broke 3 cases that main passes: c25, c26, c27."
+    evidence: str
+    step: str
+    command: str  # that takes the step, or ""
+    status: str  # the experiment's name, state, size and cost
+
+    @property
+    def lines(self) -> list[str]:
+        """What was decided and why, on what evidence, and what to do next."""
+        return [self.decision, self.evidence, f"{self.step} {self.command}".rstrip()]
+
+
+def opening(source: Source, summary: Summary) -> Opening:
+    found = conclude(summary)
+    command = _command(source, found.step)
+    return Opening(
+        found.standing,
+        f"{found.standing.capitalize()}. {found.reason}",
+        " ".join([*found.caveats, found.evidence]),
+        f"Next: {found.step.text}{':' if command else '.'}",
+        command,
+        _status(source, summary),
+    )
+
+
+def sections(source: Source, summary: Summary) -> list[Section]:
     """The most important first. A section with nothing to say is left out."""
-    arms = shown_arms(summary)
-    brief = arms if len(arms) > 1 else [replace(arm, name="") for arm in arms]  # the result names a lone arm
-    sections = [
+    arms, design = shown_arms(summary), source.results.design
+    unnamed = unnamed_if_alone(arms)
+    found = [
         Section("Result", decision.result(summary, arms)),
-        Section("Gate", decision.gate(summary, brief)),
-        Section("Sev-1", decision.sev1(brief)),
+        Section("Gate", decision.gate(summary, arms)),
+        Section("Sev-1", decision.sev1(unnamed)),
         Section("Notes", decision.notes(summary)),
+        Section("Regraded", decision.regraded(summary)),
+        Section("Ranking", comparisons.ranking(summary)),
         Section("Scores", scores.spread(summary, arms)),
         *comparisons.sections(summary, arms),
         Section("Families", comparisons.families(summary, arms)),
-        Section("How sure", intervals.certainty(summary, brief), detail=True),
+        Section("How sure", intervals.certainty(summary, unnamed), detail=True),
         Section("Can these arms be ranked?", scores.ranking(summary), detail=True),
         Section("Best of k attempts", scores.best_of(summary), detail=True),
-        Section("Flips", reliability.flips(summary, brief), detail=True),
-        Section("Control and judge", reliability.causes(summary, brief), detail=True),
-        Section("Trials", reliability.trials(brief), detail=True),
-        Section("Cost and time", spending.spending(summary, brief), detail=True),
-        Section("Rule", decision.rule(summary), detail=True),
+        Section("Flips", reliability.flips(summary, unnamed), detail=True),
+        Section("Control and judge", reliability.causes(unnamed, design.from_suite), detail=True),
+        Section("Trials", reliability.trials(unnamed), detail=True),
+        Section("Cost and time", spending.spending(summary, unnamed), detail=True),
+        Section("Rule", decision.rule(summary, design), detail=True),
     ]
-    filled = [section for section in sections if section.blocks]
-    return Outline(name(summary.name), summary.decision, _status(summary), filled)
+    return [section for section in found if section.blocks]
 
 
 def shown_arms(summary: Summary) -> list[ArmSummary]:
@@ -41,18 +78,47 @@ def shown_arms(summary: Summary) -> list[ArmSummary]:
     return [arms[at] for at in sorted(ranked[:MOST_ARMS])]
 
 
-def _status(summary: Summary) -> str:
+def unnamed_if_alone(arms: list[ArmSummary]) -> list[ArmSummary]:
+    """A lone arm is named once, in the result."""
+    return arms if len(arms) > 1 else [replace(arm, name="") for arm in arms]
+
+
+def file_argument(source: Source) -> str:
+    """The experiment's path as a shell word, relative if it can be; "" for imported results."""
+    if not isinstance(source, ExperimentFile):
+        return ""
+    path = source.path
+    short = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return shlex.quote(f"./{short}" if short.startswith("-") else short)
+
+
+def _command(source: Source, step: NextStep) -> str:
+    if not (file := file_argument(source)):
+        return "flipwatch history FOLDER" if step.action == "history" else ""
+    commands = {
+        "open": f"flipwatch watch {file}",
+        "review": f"flipwatch watch {file}",
+        "resume": f"flipwatch resume {file}",
+        "errors": f"flipwatch resume {file} --errors",
+        "cap": f"flipwatch resume {file} --spending-cap DOLLARS",
+        "runs": f"flipwatch resume {file} --repeat {step.runs}",
+    }
+    return commands.get(step.action, "")
+
+
+def _status(source: Source, summary: Summary) -> str:
     trials = wording.counted(summary.trials, "trial")
-    if summary.planned is not None:
-        trials = f"{summary.trials:,} of {wording.counted(summary.planned, 'planned trial')}"
-    parts = [summary.status, trials]
-    if summary.status == "running" and summary.seconds_left is not None:
-        parts.append(f"{wording.duration(summary.seconds_left)} left")
-    if summary.calls_saved:
-        parts.append(f"{wording.counted(summary.calls_saved, 'call')} saved")
-    if summary.cost is not None:
-        parts.append(wording.money(summary.cost))
-    parts.append(wording.rule_name(summary))
-    if wording.is_imported(summary.origin):
-        parts.append(f"read from {summary.origin}")
-    return " · ".join(parts)
+    if summary.planned not in (None, summary.trials):
+        trials = f"{summary.trials:,} of {wording.counted(summary.planned or 0, 'planned trial')}"
+    running = summary.status == "running" and summary.seconds_left is not None
+    parts = [
+        name(summary.name),
+        "simulated" if summary.simulated else "",
+        summary.status,
+        trials,
+        f"{wording.duration(summary.seconds_left)} left" if running else "",
+        f"{wording.counted(summary.calls_saved, 'trial')} saved" if summary.calls_saved else "",
+        wording.total_cost(summary),
+        f"read from {summary.origin}" if source.results.design.imported else "",
+    ]
+    return " · ".join(filter(None, parts))

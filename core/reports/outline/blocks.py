@@ -1,4 +1,4 @@
-"""What a readable report is made of. Strings here are raw: each format makes them safe in its own way."""
+"""The blocks that reports and panes are made of. Their strings are raw: each format escapes them itself."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, TypeVar
@@ -15,13 +15,57 @@ MOST_NAMES = 8
 _NAME_WIDTH = 60
 _LINE_WIDTH = 1200
 
-Tone = Decision | Literal["", "quiet"]
+Tone = Decision | Literal["", "quiet", "label", "plot"]
 _Item = TypeVar("_Item")
 
 
+class Toned(str):
+    """A table cell with a tone, which formats that have colour show."""
+
+    tone: Tone
+
+    def __new__(cls, text: str, tone: Tone) -> "Toned":
+        cell = super().__new__(cls, text)
+        cell.tone = tone
+        return cell
+
+
+class CaseLink(NamedTuple):
+    """A case that the screen can open: in one arm, or beside a baseline's."""
+
+    case: str
+    arm: str
+    baseline: str = ""
+
+
 class Paragraph(NamedTuple):
+    """Text that is wrapped to fit."""
+
     text: str
     tone: Tone = ""
+
+
+class CaseList(NamedTuple):
+    """A statement about some cases of one arm. A report names the first few; the screen lists them."""
+
+    lead: str
+    cases: Sequence[str]
+    arm: str
+    baseline: str = ""
+    tone: Tone = ""
+    owners: Sequence[str] = ()
+    named: bool = False  # `lead` names the first few already
+
+    @property
+    def text(self) -> str:
+        cases = f": {names(self.cases)}" if self.cases and not self.named else ""
+        return f"{self.lead}{cases}. {self.owned_by}".rstrip()
+
+    @property
+    def owned_by(self) -> str:
+        return (
+            f"{'Owner' if len(self.owners) == 1 else 'Owners'}: {names(self.owners)}." if self.owners else ""
+        )
 
 
 class Fact(NamedTuple):
@@ -33,16 +77,23 @@ class Fact(NamedTuple):
 
 
 class Facts(NamedTuple):
+    """Facts with their labels in one column."""
+
     facts: list[Fact]
 
 
 class Table(NamedTuple):
+    """Rows of cells under a header."""
+
     header: list[str]
     rows: list[list[str]]
     labels: int = 1  # leading columns of text; the others hold figures
+    links: Sequence[CaseLink] = ()  # one for each row, where rows are cases
 
 
 class Bar(NamedTuple):
+    """One estimate of a plot, with its interval."""
+
     group: str
     label: str
     value: float
@@ -64,20 +115,15 @@ class Plot(NamedTuple):
         return min(1.0, max(0.0, (value - low) / (high - low))) if high > low else 0.5
 
 
-Block = Paragraph | Facts | Table | Plot
+Block = Paragraph | CaseList | Facts | Table | Plot
 
 
 class Section(NamedTuple):
+    """Blocks under a title."""
+
     title: str
     blocks: list[Block]
     detail: bool = False  # may start folded
-
-
-class Outline(NamedTuple):
-    name: str
-    decision: Decision
-    status: str
-    sections: list[Section]
 
 
 def flat(text: str) -> str:
@@ -86,9 +132,7 @@ def flat(text: str) -> str:
 
 
 def name(text: str) -> str:
-    """A long name keeps both its ends, since test ids differ at the end."""
-    half = _NAME_WIDTH // 2
-    return text if len(text) <= _NAME_WIDTH else f"{text[: half - 1]}…{text[-half:]}"
+    return wording.shortened(text, _NAME_WIDTH)
 
 
 def names(texts: Sequence[str], total: int | None = None) -> str:
@@ -112,10 +156,14 @@ def table(
     noun: str,
     labels: int = 1,
     most: int = MOST_ROWS,
+    link: Callable[[_Item], CaseLink] | None = None,
 ) -> list[Block]:
     """A row for each of the first items; nothing where there are none."""
+    if not items:
+        return []
     rows = [[name(cell) for cell in row(item)] for item in items[:most]]
-    return [Table([name(cell) for cell in header], rows, labels), *more(items, most, noun)] if rows else []
+    links = list(map(link, items[:most])) if link else []
+    return [Table([name(cell) for cell in header], rows, labels, links), *more(items, most, noun)]
 
 
 def by_arm(

@@ -1,28 +1,39 @@
-"""Each candidate against the baseline, and every family in every arm."""
+"""Each candidate against the baseline, the ranking of many arms, and every family in every arm."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from flipwatch.core import wording
-from flipwatch.core.model.comparison import Comparison
-from flipwatch.core.model.summary import ArmSummary, Family, Summary
+from flipwatch.core.model.comparison import CaseFix, Comparison, FamilyComparison, Move, Secondary, Suspect
+from flipwatch.core.model.summary import ArmSummary, Family, RankedArm, Summary
 from flipwatch.core.reports.outline.blocks import (
     FEW_ARMS,
     MOST_NAMES,
     MOST_ROWS,
     Bar,
     Block,
+    CaseLink,
+    CaseList,
     Paragraph,
     Plot,
     Section,
     Table,
+    Tone,
+    Toned,
     name,
     names,
     table,
 )
 from flipwatch.core.reports.outline.intervals import axis_around
-from flipwatch.core.wording import NO_FIGURE, SIMILAR_CASES, THIS_SUITE, Scale
+from flipwatch.core.wording import NO_FIGURE, SIMILAR_CASES, THIS_SUITE, Scale, counted
+from flipwatch.core.wording.conclusion import comparison_figures, deciding_interval
 
 _MOST_IN_FULL = FEW_ARMS - 1  # more comparisons than this share one table
+_TONES: dict[str | None, Tone] = {
+    **dict.fromkeys(("better", "fixed", "cleared", "pass"), "pass"),
+    **dict.fromkeys(("worse", "still failing", "newly failing", "broken", "blocked"), "blocked"),
+    **dict.fromkeys(("unproven", "not shown yet", "waiting", "undecided"), "undecided"),
+}
 
 
 def shown_comparisons(summary: Summary, arms: list[ArmSummary]) -> list[Comparison]:
@@ -30,52 +41,189 @@ def shown_comparisons(summary: Summary, arms: list[ArmSummary]) -> list[Comparis
     return [comparison for comparison in summary.comparisons if comparison.candidate in shown]
 
 
-def sections(summary: Summary, arms: list[ArmSummary]) -> Iterator[Section]:
-    comparisons = [one for one in shown_comparisons(summary, arms) if one.difference is not None]
+def highlights(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
+    """What belongs beside the result: the cases touched and fixed, and the best of many arms."""
+    blocks: list[Block] = []
+    cases = {arm.name: arm.cases for arm in arms}
+    for one in shown_comparisons(summary, arms)[:_MOST_IN_FULL]:
+        if one.touched is not None:
+            touched = f"{len(one.touched):,} of {counted(cases[one.candidate], 'case')}"
+            blocks.append(Paragraph(f"The change in {name(one.candidate)} touched {touched}."))
+        if statuses := Counter(fix.status for fix in one.fixes):
+            counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+            blocks.append(Paragraph(f"The chosen cases in {name(one.candidate)}: {counts}."))
+    if (ranked := summary.ranking) and ranked.arms:
+        best, *others = ranked.arms
+        tied = [arm.name for arm in others if arm.tied_with_best]
+        lead = f"cannot be told from {names(tied)}" if tied else "is ahead of every other arm"
+        cheapest = f" The cheapest that passes is {name(ranked.cheapest)}." if ranked.cheapest else ""
+        blocks.append(Paragraph(f"{name(best.name)} ranks first, and {lead}.{cheapest}"))
+    return blocks
+
+
+def ranking(summary: Summary, most: int = MOST_ROWS) -> list[Block]:
+    if (ranked := summary.ranking) is None:
+        return []
+    scoring = wording.scoring_of(summary)
+    priced = any(arm.cost is not None for arm in ranked.arms)
+
+    def row(arm: RankedArm) -> list[str]:
+        marks = [
+            "best" if arm.rank == 1 else "tied" if arm.tied_with_best else "",
+            "cheapest pass" if arm.name == ranked.cheapest else "",
+        ]
+        gate = Toned("baseline", "quiet") if arm.name == summary.arms[0].name else _toned(arm.decision)
+        cost = [wording.money(arm.cost)] if priced else []
+        mean = Scale(rates=not scoring).value(arm.mean)
+        return [str(arm.rank), arm.name, mean, *cost, gate, ", ".join(filter(None, marks))]
+
+    subject = f"mean {scoring.primary}" if scoring else "pass rate"
+    header = ["", "arm", subject, *(["a trial"] if priced else []), "gate", ""]
+    key = f"On the {counted(ranked.cases, 'case')} that every arm has."
+    if any(arm.tied_with_best and arm.rank > 1 for arm in ranked.arms):
+        key += " Tied: these runs cannot tell it from the best."
+    if ranked.unpriced and priced:
+        key += f" Of those that pass, no cost is known for {names(ranked.unpriced)}."
+    return [*table(header, ranked.arms, row, "arms", 2, most), Paragraph(key, "quiet")]
+
+
+def sections(summary: Summary, arms: list[ArmSummary], most: int = 0) -> Iterator[Section]:
+    """`most` is the rows of one table, where there is room for more than a report has."""
+    comparisons = shown_comparisons(summary, arms)
     if len(comparisons) > _MOST_IN_FULL:
-        header = ["candidate", "sample", "difference", "test", "finding"]
-        yield Section(f"Against {name(comparisons[0].baseline)}", table(header, comparisons, _row, "arms", 2))
-        comparisons = [one for one in comparisons if one.finding == "worse" and one.cases > 1][:_MOST_IN_FULL]
+        header = ["candidate", "cases", "change", "finding"]
+        rows = table(header, comparisons, _row, "arms", most=len(comparisons))
+        yield Section(f"Against {name(comparisons[0].baseline)}", rows)
+        troubled = [one for one in comparisons if one.finding == "worse" or one.broken_cases or one.fixes]
+        comparisons = [one for one in troubled if one.cases > 1][:_MOST_IN_FULL]
     for one in comparisons:
-        blocks = [*_difference(one), *_pairs(one), *_moves(one), *_secondary(one)]
+        blocks = [
+            *_difference(one),
+            *_case_lists(one),
+            *fixes(one, most or MOST_ROWS),
+            *_suspects(one, most or MOST_ROWS),
+            *_moves(one, most or MOST_NAMES),
+            *_families(one, most or MOST_ROWS),
+            *_pairs(one),
+            *_secondary(one),
+        ]
         yield Section(f"{name(one.candidate)} against {name(one.baseline)}", blocks)
 
 
-def _scale(comparison: Comparison) -> Scale:
-    return Scale(rates=comparison.metric == "pass")
+def _toned(word: str) -> Toned:
+    return Toned(word, _TONES.get(word, ""))
+
+
+def _link(one: Comparison, case: str) -> CaseLink:
+    return CaseLink(case, one.candidate, one.baseline)
 
 
 def _row(one: Comparison) -> list[str]:
-    difference = _scale(one).difference(one.difference, one.interval)
-    return [
-        one.candidate,
-        wording.sample(one.cases, one.runs),
-        difference,
-        wording.p_value(one.p),
-        one.finding,
-    ]
+    change = Scale.of(one.metric).difference(one.difference, deciding_interval(one))
+    return [one.candidate, f"{one.cases:,}", change, _toned(one.finding)]
 
 
 def _difference(one: Comparison) -> list[Block]:
-    scale = _scale(one)
-    subject = "pass rate, in points" if scale.rates else one.metric
-    basis = f"{'paired by case' if one.paired else 'unpaired'}, {wording.sample(one.cases, one.runs)}"
-    test = ", ".join(filter(None, (one.test, wording.p_value(one.p) if one.p is not None else "")))
-    blocks: list[Block] = [
-        Paragraph(f"Difference in {subject} ({basis}). Finding: {one.finding}{f' ({test})' if test else ''}.")
-    ]
-    first = wording.THIS_CASE if one.cases == 1 else SIMILAR_CASES
+    if one.difference is None:
+        return []
+    scale = Scale.of(one.metric)
+    blocks: list[Block] = [Paragraph(comparison_figures(one))]
+    if one.compliance:
+        old, new = map(wording.percent, one.compliance)
+        blocks.append(
+            Paragraph(f"Compliant trials: {name(one.baseline)} {old}, {name(one.candidate)} {new}.")
+        )
+    wider = wording.THIS_CASE if one.cases == 1 else SIMILAR_CASES
     bars = [
         Bar("", words.label, one.difference, span, scale.difference(one.difference, span))
-        for words, span in ((first, one.interval), (THIS_SUITE, one.suite_interval))
-        if span and one.difference is not None
+        for words, span in ((THIS_SUITE, one.suite_interval), (wider, one.interval))
+        if span
     ]
-    if bars:
-        reach = max(map(abs, axis_around(bars)))
+    if bars and (reach := max(map(abs, axis_around(bars)))):
         blocks.append(Plot(bars, (-reach, reach), (scale.change(-reach), scale.change(reach)), zero=True))
-    if one.broken_cases:
-        blocks.append(Paragraph(f"Shown by reruns to be broken: {names(one.broken_cases)}.", "blocked"))
-    return blocks
+    method = ["paired by case" if one.paired else "unpaired", one.test]
+    method.append(wording.p_value(one.p) if one.p is not None else "")
+    basis = f" The gate goes by the interval for {THIS_SUITE.label}." if len(bars) > 1 else ""
+    unsteady = " Whole runs differ more than their trials explain, which widens it." if one.unsteady else ""
+    finding = f"Finding: {one.finding} ({'; '.join(filter(None, method))}).{basis}{unsteady}"
+    return [*blocks, Paragraph(finding, "quiet")]
+
+
+def _case_lists(one: Comparison) -> Iterator[Block]:
+    new, old = name(one.candidate), name(one.baseline)
+    lists = {
+        f"Missing from {new}": (one.missing_cases, one.baseline, ""),
+        f"Not compared, as the case or its checks changed since {old} ran": (
+            one.incomparable,
+            one.candidate,
+            "",
+        ),
+        f"Not compared, as they are new since {old} ran": (one.new_cases, one.candidate, ""),
+        "Touched by the change": (one.touched, one.candidate, one.baseline),
+    }
+    return (CaseList(lead, cases, arm, beside) for lead, (cases, arm, beside) in lists.items() if cases)
+
+
+def fixes(one: Comparison, most: int) -> list[Block]:
+    """How each chosen case stands against a stored baseline."""
+    waiting = any(fix.runs_needed for fix in one.fixes)
+
+    def row(fix: CaseFix) -> list[str]:
+        needed = [f"{fix.runs_needed:,}" if fix.runs_needed else ""] if waiting else []
+        return [fix.case, _toned(fix.status), *_passes(fix), *needed]
+
+    header = ["chosen case", "", one.baseline, one.candidate, *(["passes to show it"] if waiting else [])]
+    return table(header, one.fixes, row, "cases", 2, most, lambda fix: _link(one, fix.case))
+
+
+def _passes(counts: CaseFix | Suspect) -> list[str]:
+    pairs = ((counts.baseline_passed, counts.baseline_runs), (counts.candidate_passed, counts.candidate_runs))
+    return [f"{passed:,}/{runs:,}" if runs else NO_FIGURE for passed, runs in pairs]
+
+
+def _suspects(one: Comparison, most: int) -> list[Block]:
+    def row(suspect: Suspect) -> list[str]:
+        return [suspect.case, _toned(suspect.status), *_passes(suspect)]
+
+    header = ["suspects' fresh runs", "", one.baseline, one.candidate]
+    return table(header, one.suspects, row, "cases", 2, most, lambda suspect: _link(one, suspect.case))
+
+
+def _moves(one: Comparison, most: int) -> list[Block]:
+    scale = Scale.of(one.metric)
+
+    def row(move: Move) -> list[str]:
+        change = scale.change(move.candidate - move.baseline)
+        return [move.case, scale.value(move.baseline), scale.value(move.candidate), change]
+
+    header = ["cases that moved, worst first", one.baseline, one.candidate, "change"]
+    moves = one.moves if one.cases > 1 else []
+    return table(header, moves, row, "cases", 1, most, lambda move: _link(one, move.case))
+
+
+def _families(one: Comparison, most: int) -> list[Block]:
+    if not any(family.name for family in one.families):
+        return []
+    scale = Scale.of(one.metric)
+    paired = all(family.pairs for family in one.families)
+
+    def row(family: FamilyComparison) -> list[str]:
+        means = [scale.value(family.baseline), scale.value(family.candidate)]
+        change = scale.difference(family.difference, family.interval)
+        pairs = (family.pairs.baseline_only, family.pairs.candidate_only) if paired and family.pairs else ()
+        label = family.name or "(none)"
+        label = Toned(f"{name(label)} (broken)", "blocked") if family.broken else label
+        return [label, f"{family.cases:,}", *means, change, *(f"{count:,}" for count in pairs)]
+
+    ordered = one.families
+    if len(ordered) > most:
+        ordered = sorted(ordered, key=lambda family: (not family.broken, -abs(family.difference)))
+    header = ["family", "cases", one.baseline, one.candidate, "change", *(["lost", "won"] if paired else [])]
+    key = f"Lost: pairs of trials in which only {name(one.baseline)} passed. Won: the reverse."
+    return [
+        *table(header, ordered, row, "families", most=most),
+        *([Paragraph(key, "quiet")] if paired else []),
+    ]
 
 
 def _pairs(one: Comparison) -> list[Block]:
@@ -83,39 +231,41 @@ def _pairs(one: Comparison) -> list[Block]:
         return []
     baseline, candidate = name(one.baseline), name(one.candidate)
     rows = [
-        [f"{baseline} passed", f"{pairs.both:,}", f"{pairs.baseline_only:,}"],
-        [f"{baseline} did not", f"{pairs.candidate_only:,}", f"{pairs.neither:,}"],
+        [f"{baseline} passed", f"{pairs.both:,}", Toned(f"{pairs.baseline_only:,} lost", "blocked")],
+        [f"{baseline} did not", Toned(f"{pairs.candidate_only:,} won", "pass"), f"{pairs.neither:,}"],
     ]
     return [Table(["pairs of trials", f"{candidate} passed", f"{candidate} did not"], rows)]
-
-
-def _moves(one: Comparison) -> list[Block]:
-    scale = _scale(one)
-    return table(
-        ["cases that moved, worst first", one.baseline, one.candidate, "change"],
-        one.moves if one.cases > 1 else [],
-        lambda move: [
-            move.case,
-            scale.value(move.baseline),
-            scale.value(move.candidate),
-            scale.change(move.candidate - move.baseline),
-        ],
-        "cases",
-        most=MOST_NAMES,
-    )
 
 
 def _secondary(one: Comparison) -> list[Block]:
     """Those that are alike in both arms, and were not tested, are left out."""
     metrics = [metric for metric in one.secondary if metric.finding or metric.baseline != metric.candidate]
-    if not any(metric.finding for metric in metrics):
-        header = ["other metrics, exploratory", one.baseline, one.candidate, "interval of the change"]
-        return table(header, metrics, lambda metric: wording.secondary_row(metric)[:-1], "metrics")
-    header = ["other metrics", one.baseline, one.candidate, "interval of the change", "standing"]
-    return table(header, metrics, wording.secondary_row, "metrics")
+    tested = any(metric.finding for metric in metrics)
+
+    def row(measure: Secondary) -> list[str]:
+        scale, means = Scale.of(measure.metric), (measure.baseline, measure.candidate)
+        if measure.metric.startswith("sev"):
+            figures = [NO_FIGURE if count is None else f"{count:,.0f}" for count in means]
+        else:
+            figures = list(map(scale.value, means))
+        p = f", {wording.p_value(measure.p)}" if measure.finding and measure.p is not None else ""
+        finding = (
+            [Toned((measure.finding or "exploratory") + p, _TONES.get(measure.finding, ""))] if tested else []
+        )
+        return [
+            measure.metric.replace("sev", "sev-"),
+            *figures,
+            scale.change_span(measure.interval),
+            *finding,
+        ]
+
+    label = "other metrics" if tested else "other metrics, exploratory"
+    header = [label, one.baseline, one.candidate, "change", *(["finding"] if tested else [])]
+    return table(header, metrics, row, "metrics")
 
 
-def families(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
+def families(summary: Summary, arms: list[ArmSummary], most: int = MOST_ROWS) -> list[Block]:
+    """Each arm's own figures, with intervals for similar cases."""
     cells: dict[str, list[Family | None]] = {}
     for column, arm in enumerate(arms):
         for family in arm.families:
@@ -125,7 +275,7 @@ def families(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
         return []
     scoring = wording.scoring_of(summary)
     rows = list(cells.items())
-    if len(rows) > MOST_ROWS:
+    if len(rows) > most:
         sign = -1 if scoring and scoring.direction == "lower" else 1
         means = {
             label: [sign * one.mean for one in row if one and one.mean is not None] for label, row in rows
@@ -134,11 +284,14 @@ def families(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
 
     def row(item: tuple[str, list[Family | None]]) -> list[str]:
         cases = max(family.cases for family in item[1] if family)
-        sample = wording.sample(cases, max(arm.runs for arm in arms))
-        return [item[0] or "(none)", sample, *(_family_cell(one, Scale(not scoring)) for one in item[1])]
+        return [
+            item[0] or "(none)",
+            f"{cases:,}",
+            *(_family_cell(one, Scale(not scoring)) for one in item[1]),
+        ]
 
-    label = "family, weakest first" if len(rows) > MOST_ROWS else "family"
-    return table([label, "sample", *(arm.name for arm in arms)], rows, row, "families", labels=2)
+    label = "family, weakest first" if len(rows) > most else "family"
+    return table([label, "cases", *(arm.name for arm in arms)], rows, row, "families", most=most)
 
 
 def _family_cell(family: Family | None, scale: Scale) -> str:
@@ -146,4 +299,5 @@ def _family_cell(family: Family | None, scale: Scale) -> str:
         return NO_FIGURE
     counts = [f"{family.passed:,}/{family.graded:,}"] if family.graded else []
     counts += [wording.counted(family.errors, "error")] if family.errors else []
-    return " · ".join([*counts, scale.estimate(family.mean, family.interval)])
+    text = " · ".join([*counts, scale.estimate(family.mean, family.interval)])
+    return Toned(text, "blocked" if family.graded and not family.passed else "")

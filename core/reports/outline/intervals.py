@@ -27,9 +27,7 @@ def certainty(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
         for words in (SIMILAR_CASES, THIS_SUITE, wording.THIS_CASE)
         if words.label in labels
     ]
-    noise = [
-        fact for arm in arms if arm.graded_cases > 1 for fact in _noise(arm, scale, len(summary.arms) == 1)
-    ]
+    noise = [fact for arm in arms if arm.graded_cases > 1 for fact in _noise(arm, scale)]
     plot = Plot(bars, axis, (scale.value(axis[0]), scale.value(axis[1])))
     return [plot, *meanings, *([Facts(noise)] if noise else [])]
 
@@ -44,25 +42,22 @@ def _bars(arm: ArmSummary, scale: Scale) -> list[Bar]:
 
 
 def advice(arm: ArmSummary) -> str:
-    """Nothing where there is one case, or no variance to lay at any door."""
-    still = arm.layers and not arm.layers.run + arm.layers.case
-    return "" if still or arm.graded_cases < 2 else wording.advice(arm.layers)
+    """Return "" for a single case or zero variance."""
+    steady = arm.layers and not arm.layers.run + arm.layers.case
+    return "" if steady or arm.graded_cases < 2 else wording.advice(arm.layers)
 
 
-def _noise(arm: ArmSummary, scale: Scale, alone: bool) -> list[Fact]:
+def _noise(arm: ArmSummary, scale: Scale) -> list[Fact]:
     def size(value: float | None) -> str:
         return f"{wording.points(value, 1, signed=False)} points" if scale.rates else wording.score(value)
 
     spread = [f"Clustered standard error {size(arm.stderr)}."] if arm.stderr else []
-    if arm.layers and (total := arm.layers.run + arm.layers.case) > 0:
-        runs, cases = (
-            wording.percent(round(layer / total, 9)) for layer in (arm.layers.run, arm.layers.case)
-        )
-        spread.append(f"Variance: {runs} between runs, {cases} between cases.")
+    if arm.layers and arm.layers.run_share is not None:
+        spread.append(f"At this many runs, its variance is {wording.noise_split(arm.layers.run_share)}.")
     by_run = ""
     if arm.run_sd:
         means = [scale.value(mean) for mean in arm.run_means[:_MOST_RUNS]]
         by_run = (
             f"Run by run: {wording.listed(means, _MOST_RUNS, len(arm.run_means))} (sd {size(arm.run_sd)})."
         )
-    return facts(arm.name, "" if alone else advice(arm), " ".join(spread), by_run)
+    return facts(arm.name, " ".join(spread), by_run)

@@ -1,11 +1,11 @@
 """Flips, their possible causes, and the count of what became of every trial."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from flipwatch.core import wording
 from flipwatch.core.model.records import Interval
-from flipwatch.core.model.summary import ArmSummary, Percentiles, Summary
+from flipwatch.core.model.summary import ArmSummary, ControlSummary, Percentiles, Summary
 from flipwatch.core.reports.outline.blocks import (
     MOST_NAMES,
     Block,
@@ -26,6 +26,8 @@ _RARE_COUNTS = {
     "filtered replies": "filtered",
     "refused": "refused",
     "retried": "retried",
+    "with no recorded call": "unrecorded",
+    "with every call shared": "untouched",
 }
 
 
@@ -34,7 +36,7 @@ def flip_rate(arm: ArmSummary) -> str:
         return ""
     rate = wording.Scale(rates=True).estimate(arm.flip_rate, arm.flip_interval)
     cases = f"{arm.flipping:,} of {wording.counted(arm.flip_cases, 'case')}"
-    return f"Flip rate {rate} ({cases} in {wording.counted(arm.runs, 'run')})"
+    return f"Flip rate {rate} ({cases})"
 
 
 def always_fail(arm: ArmSummary) -> str:
@@ -48,17 +50,27 @@ def flips(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
     alone = len(summary.arms) == 1
     if not arms or (alone and not arms[0].flipping and not arms[0].hard_cases):
         return []
+    return [Facts([fact for arm in arms for fact in _flips(arm, alone)]), *pass_k(arms)]
+
+
+def pass_k(arms: list[ArmSummary]) -> list[Block]:
+    """pass^k and pass@k of each arm that has a flipping case."""
+    arms = [arm for arm in arms if arm.flipping]
+    if not (rows := [row for arm in arms for row in _pass_k_rows(arm)]):
+        return []
     header = ["", "k", "pass^k", "if like a coin", "pass@k"]
-    rows = [row for arm in arms if arm.flipping for row in _reliability(arm)]
     key = (
         "pass^k: all k runs of a case pass. It holds level if the same cases always fail, and sinks to the "
         "next column if any run may. pass@k: at least one passes. Intervals are for similar cases."
     )
-    return [
-        Facts([fact for arm in arms for fact in _flips(arm, alone)]),
-        *table(header, rows, list, "rows", most=len(rows)),
-        *([Paragraph(key, "quiet")] if rows else []),
+    subsets = [
+        f"{f'{name(arm.name)}: every' if arm.name else 'Every'} row is over the "
+        f"{wording.out_of(arm.k_cases, arm.graded_cases)} cases "
+        f"with {max(map(int, arm.pass_all))} graded runs."
+        for arm in arms
+        if arm.pass_all and arm.k_cases < arm.graded_cases
     ]
+    return [*table(header, rows, list, "rows", most=len(rows)), Paragraph(" ".join([key, *subsets]), "quiet")]
 
 
 def _flips(arm: ArmSummary, alone: bool) -> list[Fact]:
@@ -72,10 +84,10 @@ def _flips(arm: ArmSummary, alone: bool) -> list[Fact]:
     )
 
 
-def _reliability(arm: ArmSummary) -> list[list[str]]:
+def _pass_k_rows(arm: ArmSummary) -> list[list[str]]:
     known = [int(k) for k, rate in arm.pass_all.items() if rate is not None]
     rows: list[list[str]] = []
-    if (mean := arm.pass_rate) is not None:
+    if (mean := arm.pass_all.get("1")) is not None:
         for k in sorted({*known} & _SHOWN_K | {*known[-1:]}):
             every = _chance(arm.pass_all[str(k)], arm.pass_all_interval.get(str(k)))
             some = _chance(arm.pass_any.get(str(k)), arm.pass_any_interval.get(str(k)))
@@ -91,13 +103,13 @@ def percentiles(both: Percentiles | None, unit: Callable[[float], str] = wording
     return f"{unit(both.p50)} / {unit(both.p95)}" if both else ""
 
 
-def causes(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
-    lines = [fact for arm in arms for fact in facts(arm.name, *_control(arm), *_judge(arm))]
+def causes(arms: list[ArmSummary], replayable: bool) -> list[Block]:
+    lines = [fact for arm in arms for fact in facts(arm.name, *_control(arm), *judge_lines(arm))]
     if any(arm.control for arm in arms):
         return [Facts(lines), Paragraph(wording.CONTROL_CAVEAT, "quiet")]
     if lines:
         return [Facts(lines)]
-    if summary.origin == "flipwatch" and any(arm.flipping or arm.errors for arm in arms):
+    if replayable and any(arm.flipping or arm.errors for arm in arms):
         return [Paragraph("Not run. `flipwatch control` shows how often the harness alone fails.", "quiet")]
     return []
 
@@ -110,11 +122,25 @@ def _control(arm: ArmSummary) -> list[str]:
     timing = ", ".join(f"{label} {percentiles(both)}" for label, both in times.items() if both)
     return [
         f"Control: {wording.control_line(control)}; live errors: {live}",
+        *control_caveats(control),
         timing and f"p50 / p95: {timing}",
     ]
 
 
-def _judge(arm: ArmSummary) -> list[str]:
+def control_caveats(control: ControlSummary) -> Iterator[str]:
+    if control.inexact:
+        yield (
+            f"In {wording.counted(control.inexact, 'inexact replay')}, a request differed from its "
+            "recording. The replay's trace shows the difference."
+        )
+    if control.redacted:
+        yield (
+            f"{wording.counted(control.redacted, 'replay')} differed after a secret was removed from the "
+            "recording, which is not counted as a failure."
+        )
+
+
+def judge_lines(arm: ArmSummary) -> list[str]:
     if (judge := arm.judge) is None:
         return []
     checks = [
@@ -123,7 +149,9 @@ def _judge(arm: ArmSummary) -> list[str]:
         for check in judge.checks[:MOST_NAMES]
     ]
     cases = f"The judge flipped on: {names(judge.cases)}" if judge.cases else ""
-    return [f"Rejudged: {wording.judge_line(arm)}", *checks, cases]
+    left_out = wording.counted(judge.redacted, "trace")
+    redacted = f"Left out: {left_out} that a secret was removed from" if judge.redacted else ""
+    return [f"Rejudged: {wording.judge_line(arm)}", *checks, cases, redacted]
 
 
 def trials(arms: list[ArmSummary]) -> list[Block]:

@@ -32,10 +32,17 @@ def _arm_row(arm: ArmSummary) -> list[str]:
     return [arm.name, *cells, score(arm.mean), score(arm.sd), score(arm.best)]
 
 
-def _overall(arms: list[ArmSummary], scores: ScoreSummary) -> list[Fact]:
+def best_scores(arms: list[ArmSummary], scores: ScoreSummary) -> tuple[float | None, float | None]:
+    """The best score of a compliant run, and of any run."""
     pick = max if scores.scoring.direction == "higher" else min
-    best = pick((arm.best for arm in arms if arm.best is not None), default=None)
-    best_of_all = pick((arm.best_of_all for arm in arms if arm.best_of_all is not None), default=None)
+    return (
+        pick((arm.best for arm in arms if arm.best is not None), default=None),
+        pick((arm.best_of_all for arm in arms if arm.best_of_all is not None), default=None),
+    )
+
+
+def _overall(arms: list[ArmSummary], scores: ScoreSummary) -> list[Fact]:
+    best, best_of_all = best_scores(arms, scores)
     lines = []
     if broke := sum(arm.noncompliant for arm in arms):
         top = scores.noncompliant_on_top
@@ -65,7 +72,7 @@ def ranking(summary: Summary) -> list[Block]:
     def row(gap: Gap) -> list[str]:
         sds = NO_FIGURE if gap.sds is None else f"{gap.sds:.2f}"
         chances = [wording.chance(gap.wrong_ranking.get(k)) for k in runs]
-        return [wording.contest(summary.arms, gap), score(gap.gap), sds, *chances, tenths(gap.runs_needed)]
+        return [_contest(summary.arms, gap), score(gap.gap), sds, *chances, tenths(gap.runs_needed)]
 
     header = ["stronger > weaker", "gap", "in sds", *(f"k={k}" for k in runs), "runs"]
     key = (
@@ -79,14 +86,26 @@ def ranking(summary: Summary) -> list[Block]:
     ]
 
 
+def _contest(arms: list[ArmSummary], gap: Gap) -> str:
+    """As in "small: planner > direct". What the two arms share is said once, in front."""
+    if not gap.shared:
+        return f"{gap.stronger} > {gap.weaker}"
+    factors = {arm.name: arm.factors for arm in arms}
+    stronger, weaker = (
+        " ".join(level for factor, level in factors[arm].items() if factor not in gap.shared) or arm
+        for arm in (gap.stronger, gap.weaker)
+    )
+    return f"{' '.join(gap.shared.values())}: {stronger} > {weaker}"
+
+
 def _gains(gains: list[Gain]) -> list[Block]:
     lines = []
     for gain in gains[:MOST_NAMES]:
         pooled = f"{name(gain.after)} over {name(gain.before)}: {score(gain.pooled, signed=True)} pooled"
         needed = f"; {tenths(gain.runs_needed)} runs an arm to detect" if gain.runs_needed else ""
         levels = [f"{name(level)} {score(value, signed=True)}" for level, value in gain.by_level.items()]
-        interaction = f"; interaction χ² {tenths(gain.chi2)}, {wording.p_value(gain.p)}"
-        by_level = wording.listed(levels) + interaction * (gain.chi2 is not None) if len(levels) > 1 else ""
+        test = "" if gain.chi2 is None else f"; interaction χ² {tenths(gain.chi2)}, {wording.p_value(gain.p)}"
+        by_level = wording.listed(levels) + test if len(levels) > 1 else ""
         lines += facts(gain.factor, pooled + needed, by_level)
     return [Facts(lines), *more(gains, MOST_NAMES, "gains")] if lines else []
 
@@ -94,24 +113,28 @@ def _gains(gains: list[Gain]) -> list[Block]:
 def best_of(summary: Summary) -> list[Block]:
     if (scores := summary.scores) is None or not scores.best_of:
         return []
+    selected = any(point.gap is not None for point in scores.best_of)
     priced = any(point.cost is not None for point in scores.best_of)
 
     def row(point: BestOf) -> list[str]:
         lost = wording.chance(point.none_compliant)
-        return [
-            str(point.k),
-            score(point.median),
-            score(point.mean),
-            lost,
-            *[wording.money(point.cost)] * priced,
-        ]
+        cost = [wording.money(point.cost)] if priced else []
+        gap = [score(point.gap)] if selected else []
+        return [str(point.k), score(point.median), score(point.mean), *gap, lost, *cost]
 
     scoring = scores.scoring
     key = f"Of k attempts, keep the compliant one with the best {scoring.selection or scoring.primary}"
     key += (
         f", and report its {scoring.primary}."
         if scoring.selection
-        else ". No selection score is named, so this flatters."
+        else ". No separate selection score is named, so these figures are optimistic."
     )
-    header = ["k", "median kept", "mean kept", "none compliant", *["cost"] * priced]
+    header = [
+        "k",
+        "median kept",
+        "mean kept",
+        *(["gap to best possible"] if selected else []),
+        "none compliant",
+        *(["cost"] if priced else []),
+    ]
     return [Paragraph(key, "quiet"), *table(header, scores.best_of, row, "rows", labels=0)]

@@ -1,11 +1,12 @@
 """Tokens, money and time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from flipwatch.core import wording
 from flipwatch.core.model.summary import ArmSummary, Cost, Summary
 from flipwatch.core.reports.outline.blocks import Block, Paragraph, by_arm, names
 from flipwatch.core.reports.outline.reliability import percentiles
+from flipwatch.core.wording import counted, money
 
 _TOKENS = {
     "input tokens": "input",
@@ -17,34 +18,50 @@ _TOKENS = {
 
 
 def spending(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
+    """A figure that no arm has is left out."""
     judge_unpriced = summary.cost is None and all(
         arm.cost and arm.cost.total is not None for arm in summary.arms
     )
     costs: dict[str, Callable[[Cost], str]] = {
-        "cost": lambda cost: wording.money(cost.total),
-        "priced part": lambda cost: _if(cost.unpriced and cost.known, wording.money(cost.known)),
-        "trials with no price": lambda cost: _if(cost.unpriced and cost.known, f"{cost.unpriced:,}"),
-        "for each trial": lambda cost: _if(cost.per_trial is not None, wording.money(cost.per_trial)),
-        "for each pass": lambda cost: _if(cost.per_pass is not None, wording.money(cost.per_pass)),
-        "trial cost, p50 / p95": lambda cost: percentiles(cost.spread, wording.money),
-        "judge cost": lambda cost: _if(
-            cost.judge or (cost.judge is None and judge_unpriced), wording.money(cost.judge)
+        "cost": _total,
+        "trials with no price": lambda cost: f"{cost.unpriced:,}" if cost.unpriced and cost.known else "",
+        "for each trial": lambda cost: _dollars(cost.per_trial),
+        "for each pass": lambda cost: _dollars(cost.per_pass),
+        "trial cost, p50 / p95": lambda cost: percentiles(cost.spread, money),
+        "judge cost": lambda cost: (
+            money(cost.judge) if cost.judge or (cost.judge is None and judge_unpriced) else ""
         ),
         "rank correlation of cost and score": _correlation,
         **{label: _tokens(field) for label, field in _TOKENS.items()},
-        "cache share of input": lambda cost: _if(cost.cache_share, wording.percent(cost.cache_share)),
+        "cache share of input": lambda cost: wording.percent(cost.cache_share) if cost.cache_share else "",
     }
     rows = [(label, _of_cost(cell)) for label, cell in costs.items()]
     rows.append(("trial time, p50 / p95", lambda arm: percentiles(arm.latency)))
     rows.append(("model, as reported", lambda arm: names(arm.models)))
-    blocks = by_arm(arms, rows)
+    return [*by_arm(arms, rows), *map(Paragraph, _overall(summary))]
+
+
+def _overall(summary: Summary) -> Iterator[str]:
+    spend = summary.spend
+    if spend and spend.calls:
+        unpriced = f" The price of {spend.unpriced:,} of them is not known." if spend.unpriced else ""
+        yield f"In all, {counted(spend.calls, 'live call')}: {wording.total_cost(summary)}.{unpriced}"
+    if spend and spend.shared_calls:
+        worth = f", worth {money(spend.shared_dollars)}" if spend.shared_dollars else ""
+        yield (
+            f"Sharing saved {counted(spend.shared_calls, 'call')}{worth}. "
+            "Each arm's figures include a shared call; the total counts it once."
+        )
     if summary.calls_saved:
-        blocks.append(Paragraph(f"The rule saved {wording.counted(summary.calls_saved, 'planned call')}."))
-    return blocks
+        yield f"The rule saved {counted(summary.calls_saved, 'planned trial')}."
 
 
-def _if(condition: object, text: str) -> str:
-    return text if condition else ""
+def _total(cost: Cost) -> str:
+    return f"at least {money(cost.known)}" if cost.total is None and cost.known else money(cost.total)
+
+
+def _dollars(dollars: float | None) -> str:
+    return "" if dollars is None else money(dollars)
 
 
 def _of_cost(cell: Callable[[Cost], str]) -> Callable[[ArmSummary], str]:
@@ -56,4 +73,8 @@ def _tokens(field: str) -> Callable[[Cost], str]:
 
 
 def _correlation(cost: Cost) -> str:
-    return "" if cost.score_correlation is None else f"{cost.score_correlation:+.2f}".replace("-", "−")
+    if cost.score_correlation is None:
+        return ""
+    ends = cost.score_correlation_interval
+    interval = f" [{ends[0]:+.2f}, {ends[1]:+.2f}]" if ends else ""
+    return f"{cost.score_correlation:+.2f}{interval}".replace("-", "−")

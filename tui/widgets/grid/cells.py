@@ -3,12 +3,13 @@
 from itertools import groupby
 
 import numpy as np
+from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from flipwatch.core.model.records import Outcome
 from flipwatch.core.wording import score
-from flipwatch.core.wording.glyphs import GLYPHS
-from flipwatch.tui.glyphs import COLOURS, CRITICAL, FLIPPING, NAMES, NONCOMPLIANT, SHADES, Styled
+from flipwatch.core.wording.glyphs import GLYPHS, NONCOMPLIANT, SHADES, UNTOUCHED
+from flipwatch.tui.glyphs import COLOURS, CRITICAL, FLIPPING, NAMES, Styled
 from flipwatch.tui.snapshot import Snapshot
 
 CURSOR = "bold reverse $foreground on $background"
@@ -34,6 +35,10 @@ def draw_runs(
         for run in np.flatnonzero(np.isfinite(shares)).tolist():
             if outcomes[run] in _SHADED:
                 looks[run] = (SHADES[round(shares[run] * (len(SHADES) - 1))], looks[run][1])
+    for run in np.flatnonzero(snapshot.untouched[at]).tolist() if snapshot.untouched is not None else ():
+        glyph, style = looks[run]
+        if outcomes[run] != Outcome.SEV1:
+            looks[run] = (UNTOUCHED, style) if glyph == GLYPHS[Outcome.PASS] else (glyph, f"dim {style}")
     for run in np.flatnonzero(snapshot.noncompliant[at]).tolist():
         if outcomes[run] != Outcome.SEV1:
             looks[run] = (NONCOMPLIANT, "bold $fault")
@@ -47,6 +52,20 @@ def draw_runs(
     return parts
 
 
+def draw_fresh_runs(outcomes: NDArray[np.uint8], width: int) -> list[Styled]:
+    """A suspect's fresh runs in one arm, in exactly `width` cells. Short of room, the count goes first."""
+    started = outcomes[outcomes != Outcome.PENDING].tolist()
+    marks = [_LOOKS[outcome] for outcome in started] if len(started) < width else []
+    count = fresh_count(outcomes) if started else ""
+    gap = " " if marks else ""
+    rest = f"{gap}{count}" if len(marks) + len(gap + count) < width else ""
+    return [*marks, (rest.ljust(width - len(marks)), "$muted")]
+
+
+def fresh_count(outcomes: NDArray[np.uint8]) -> str:
+    return f"{np.count_nonzero(outcomes == Outcome.PASS)}/{np.count_nonzero(outcomes >= Outcome.PASS)}"
+
+
 def describe(snapshot: Snapshot, arm: int, case: int, run: int) -> str:
     """The state of one trial in words. Runs count from 0 here."""
     outcome = Outcome(snapshot.grid[arm, case, run])
@@ -55,6 +74,8 @@ def describe(snapshot: Snapshot, arm: int, case: int, run: int) -> str:
         words.append(score(value))
     if snapshot.noncompliant[arm, case, run]:
         words.append("non-compliant")
+    if snapshot.untouched is not None and snapshot.untouched[arm, case, run]:
+        words.append("untouched")
     return ", ".join(words)
 
 
@@ -85,6 +106,8 @@ def _legend_entries(snapshot: Snapshot) -> list[tuple[Styled, str]]:
     if snapshot.noncompliant.any():
         entries.append(((NONCOMPLIANT, "bold $fault"), "non-compliant"))
     entries += [(_LOOKS[outcome], NAMES[outcome]) for outcome in _LEGEND if outcome in present]
+    if snapshot.untouched is not None:
+        entries.append(((UNTOUCHED, COLOURS[Outcome.PASS]), "untouched"))
     if len(snapshot.index.cases) > 1 and snapshot.tally.flipping.any():
         entries.append(((FLIPPING, "bold $fault"), "flips"))
     if len(snapshot.index.cases) > 1 and snapshot.index.any_critical:

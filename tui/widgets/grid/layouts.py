@@ -10,7 +10,7 @@ from flipwatch.core.stats.arrays import mean_of
 from flipwatch.core.wording import NO_FIGURE, one_line, score
 from flipwatch.tui.glyphs import CRITICAL, FLIPPING, Styled
 from flipwatch.tui.snapshot import Snapshot
-from flipwatch.tui.widgets.grid.cells import CURSOR, draw_runs
+from flipwatch.tui.widgets.grid.cells import CURSOR, draw_fresh_runs, draw_runs
 from flipwatch.tui.widgets.names import fit, short
 
 _FEWEST_RUNS = 5  # that an arm shows before other arms scroll out of sight
@@ -20,7 +20,9 @@ _GAP = 2
 
 
 class Cursor(NamedTuple):
-    row: int = 0  # a case, or `~family`
+    """The selected place in the grid."""
+
+    row: int = 0  # as in `GridOptions.rows`
     arm: int = 0
     run: int = 0  # from 0
 
@@ -34,10 +36,12 @@ def _window(start: int, size: int, total: int, inside: int) -> range:
 def _in_sight(noun: str, shown: range, total: int) -> list[str]:
     """As in "‹runs 21–40 of 100›"; nothing when all are in sight."""
     before, after = "‹" if shown.start else " ", "›" if shown.stop < total else ""
-    return [f"{before}{noun} {shown.start + 1}–{shown.stop} of {total}{after}"] * (len(shown) < total)
+    return [f"{before}{noun} {shown.start + 1}–{shown.stop} of {total}{after}"] if len(shown) < total else []
 
 
 class _Columns(NamedTuple):
+    """How the pane's width is shared out."""
+
     arms: int  # in sight
     runs: int  # in sight, in each arm
     label: int  # the rest are widths
@@ -95,6 +99,8 @@ class CaseRows:
 
     def draw(self, y: int, cursor: Cursor) -> list[Styled]:
         row = int(self._rows[y])
+        if row >= (cases := len(self._snapshot.index.cases)):
+            return self._fresh_runs(row - cases, cursor.arm if row == cursor.row else None)
         return self._family(~row, row == cursor.row) if row < 0 else self._case(row, cursor)
 
     def locate(self, cursor: Cursor) -> int | None:
@@ -132,6 +138,17 @@ class CaseRows:
             flips = FLIPPING if self._snapshot.tally.flipping[arm, case] else " "
             rest = self._columns.block - len(self.runs) * self._columns.pitch - len(count)
             parts += [(count, "$muted"), (flips.ljust(rest), "bold $fault")]
+        return parts
+
+    def _fresh_runs(self, case: int, cursor_arm: int | None) -> list[Styled]:
+        label = fit(
+            f"{self._indent or ' '}↳ {'fresh runs' if self._columns.label > 14 else 'fresh'}",
+            self._columns.label,
+        )
+        parts = [(label, "$muted" if cursor_arm is None else "bold $primary")]
+        for arm in self.arms:
+            drawn = draw_fresh_runs(self._snapshot.fresh_runs[case][arm], self._columns.block)
+            parts += [(text, f"{style} on $band") for text, style in drawn] if arm == cursor_arm else drawn
         return parts
 
     def _case_count(self, arm: int, case: int) -> str:

@@ -49,6 +49,7 @@ FILTERS: dict[str, Callable[[Snapshot], NDArray[Any]]] = {
     "errors": lambda snapshot: snapshot.tally.errors,
     "sev-1": lambda snapshot: snapshot.tally.sev1,
     "hard": lambda snapshot: snapshot.tally.hard,
+    "changed": lambda snapshot: np.abs(snapshot.tally.mean - snapshot.tally.mean[:1]) > 1e-12,
 }
 # Each gives a key for each case, lowest first.
 SORTS: dict[str, Callable[[Snapshot], NDArray[Any]]] = {
@@ -62,6 +63,8 @@ SORTS: dict[str, Callable[[Snapshot], NDArray[Any]]] = {
 
 @dataclass(frozen=True)
 class GridOptions:
+    """The grid's filter, sort order, search text and folded families."""
+
     filter: str = "all"
     sort: str = "suite order"
     text: str = ""
@@ -75,7 +78,15 @@ class GridOptions:
         cases = np.flatnonzero(kept)
         return cases[np.argsort(SORTS[self.sort](snapshot)[cases], kind="stable")]
 
-    def rows(self, index: CaseIndex, cases: NDArray[np.intp]) -> NDArray[np.intp]:
+    def rows(self, snapshot: Snapshot, cases: NDArray[np.intp]) -> NDArray[np.intp]:
+        """A suspect is followed by a row of its fresh runs: its position plus the number of cases."""
+        rows = self._grouped(snapshot.index, cases)
+        if not snapshot.fresh_runs:
+            return rows
+        suspects = np.flatnonzero(np.isin(rows, list(snapshot.fresh_runs)))
+        return np.insert(rows, suspects + 1, rows[suspects] + len(snapshot.index.cases))
+
+    def _grouped(self, index: CaseIndex, cases: NDArray[np.intp]) -> NDArray[np.intp]:
         """The cases under their families, each family placed by its first case. `~family` is a heading."""
         if not self.grouped or len(index.families) < 2:
             return cases
@@ -88,7 +99,9 @@ class GridOptions:
     def words(self) -> list[str]:
         """What differs from the default, for the pane's title."""
         default = GridOptions()
-        words = [f"only {self.filter}"] * (self.filter != default.filter)
-        return (
-            words + [f"“{self.text}”"] * bool(self.text) + [f"by {self.sort}"] * (self.sort != default.sort)
-        )
+        words = [
+            f"only {self.filter}" if self.filter != default.filter else "",
+            f"“{self.text}”" if self.text else "",
+            f"by {self.sort}" if self.sort != default.sort else "",
+        ]
+        return list(filter(None, words))

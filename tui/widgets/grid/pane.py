@@ -14,11 +14,11 @@ from textual.strip import Strip
 from textual.style import Style
 
 from flipwatch.core.explain.runs import TrialAt
-from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.records import Outcome, Stage
 from flipwatch.core.wording import counted, one_line, out_of
 from flipwatch.tui.glyphs import Styled
 from flipwatch.tui.snapshot import CaseIndex, Snapshot
-from flipwatch.tui.widgets.grid.cells import describe, legend
+from flipwatch.tui.widgets.grid.cells import describe, fresh_count, legend
 from flipwatch.tui.widgets.grid.layouts import CaseRows, Cursor, WrappedRuns
 from flipwatch.tui.widgets.grid.options import FILTERS, SORTS, GridOptions
 from flipwatch.tui.widgets.names import short
@@ -33,6 +33,8 @@ def _after(name: str, names: list[str]) -> str:
 
 
 class GridPane(Pane):
+    """A row for each case and a mark for each trial, with a cursor."""
+
     TITLE = "Cases × runs"
     HELP = "Each row is a case, each mark one run of it. Beside the marks: passes out of graded runs."
     WORDS: ClassVar = {
@@ -41,6 +43,8 @@ class GridPane(Pane):
         "? unclear": "Waits for a person's verdict, and is never a pass.",
         "E error": "No verdict, as after a timeout. Neither a pass nor a fail.",
         "◌ · -": "Running; not started; left out.",
+        "○ untouched": "A pass whose every call was shared: the change never touched it. Such a fail is dim.",
+        "↳ fresh runs": "Extra runs that block or clear a suspect case. They enter no other figure.",
         "~ flips": "The same case got different verdicts in different runs.",
         "◆ critical": "One failed run of this case blocks the release.",
         "▁▄▇ ⊘": "A score, lowest to highest; a non-compliant run, which broke the task's rules.",
@@ -74,7 +78,7 @@ class GridPane(Pane):
         self.options = GridOptions()
         self.cursor = Cursor()
         self._snapshot: Snapshot | None = None
-        self._plan: CaseRows | WrappedRuns | None = None
+        self._grid_layout: CaseRows | WrappedRuns | None = None
         self._cursor_line = 0
         self._title = self.TITLE
         self._steered = False  # the view keeps up with the cursor once the user has moved it
@@ -83,7 +87,7 @@ class GridPane(Pane):
         self._bottom: list[list[Styled]] = []
         self._painted: dict[int, _GridLine] = {}
         self._strip = lru_cache(512)(self._make_strip)
-        self._ink = lru_cache(64)(self._make_ink)
+        self._rich_style = lru_cache(64)(self._make_style)
 
     def show(self, snapshot: Snapshot) -> None:
         old, self._snapshot = self._snapshot, snapshot
@@ -111,7 +115,7 @@ class GridPane(Pane):
     def notify_style_update(self) -> None:
         super().notify_style_update()
         self._strip.cache_clear()
-        self._ink.cache_clear()
+        self._rich_style.cache_clear()
 
     def render_line(self, y: int) -> Strip:
         line = self._painted[y] = self._line(y)
@@ -130,41 +134,41 @@ class GridPane(Pane):
             return
         keep_up = self._steered and self._cursor_in_sight()
         self._bottom = legend(snapshot, width, min(3, height // 5))
-        old, total = self._plan, len(snapshot.index.cases)
+        old, total = self._grid_layout, len(snapshot.index.cases)
         cases = self.options.cases(snapshot) if total != 1 else np.arange(1)
         if total == 1:
-            plan: CaseRows | WrappedRuns = WrappedRuns(snapshot, width, height - len(self._bottom))
+            layout: CaseRows | WrappedRuns = WrappedRuns(snapshot, width, height - len(self._bottom))
         else:
-            plan = CaseRows(snapshot, self.options.rows(snapshot.index, cases), self.options.folded, width)
-        self._plan = plan
-        self._keep_cursor(snapshot, plan)
-        plan.reveal(self.cursor, *((old.arms.start, old.runs.start) if old else (0, 0)))
-        self._top = plan.heading()
-        self.set_length(plan.height + len(self._top) + len(self._bottom))
-        shown = [out_of(len(cases), total)] * (len(cases) < total)
+            layout = CaseRows(snapshot, self.options.rows(snapshot, cases), self.options.folded, width)
+        self._grid_layout = layout
+        self._keep_cursor(snapshot, layout)
+        layout.reveal(self.cursor, *((old.arms.start, old.runs.start) if old else (0, 0)))
+        self._top = layout.heading()
+        self.set_length(layout.height + len(self._top) + len(self._bottom))
+        shown = [out_of(len(cases), total)] if len(cases) < total else []
         self._title = " · ".join([self.TITLE, *map(one_line, self.options.words()), *shown])
         self._settle(scroll=keep_up)
 
-    def _keep_cursor(self, snapshot: Snapshot, plan: CaseRows | WrappedRuns) -> None:
+    def _keep_cursor(self, snapshot: Snapshot, layout: CaseRows | WrappedRuns) -> None:
         """It stays on its case; if that has gone from the list, on its line."""
         arms, _, runs = snapshot.grid.shape
-        row, arm, run = self.cursor._replace(row=0) if isinstance(plan, WrappedRuns) else self.cursor
-        if self._following and snapshot.progress.in_flight and len(plan.runs) < runs:
+        row, arm, run = self.cursor._replace(row=0) if isinstance(layout, WrappedRuns) else self.cursor
+        if self._following and snapshot.progress.in_flight and len(layout.runs) < runs:
             run = max(flight[2] for flight in snapshot.progress.in_flight) - 1
         self.cursor = Cursor(row, clamp(arm, 0, max(0, arms - 1)), clamp(run, 0, max(0, runs - 1)))
-        if plan.height and plan.locate(self.cursor) is None:
-            self.cursor = plan.on_line(self.cursor, min(self._cursor_line, plan.height - 1))
+        if layout.height and layout.locate(self.cursor) is None:
+            self.cursor = layout.on_line(self.cursor, min(self._cursor_line, layout.height - 1))
 
     def _move(self, cursor: Cursor) -> None:
-        if plan := self._plan:
+        if layout := self._grid_layout:
             self._following &= cursor.run == self.cursor.run
             self.cursor, self._steered = cursor, True
-            plan.reveal(cursor, plan.arms.start, plan.runs.start)
-            self._top = plan.heading()
+            layout.reveal(cursor, layout.arms.start, layout.runs.start)
+            self._top = layout.heading()
             self._settle(scroll=True)
 
     def _settle(self, scroll: bool) -> None:
-        line = self._cursor_line = (self._plan and self._plan.locate(self.cursor)) or 0
+        line = self._cursor_line = (self._grid_layout and self._grid_layout.locate(self.cursor)) or 0
         if scroll:
             top = clamp(self.scroll_offset.y, line - self._page + 1, max(0, line - 1)) if line > 1 else 0
             self.scroll_to(y=top, animate=False, force=True)
@@ -173,38 +177,51 @@ class GridPane(Pane):
             if self._painted.get(y) != self._line(y):
                 self.refresh(Region(0, y, self.size.width, 1))
 
-    def _cell(self) -> TrialAt | None:
-        if self._plan and self._plan.height and self._plan.runs and self.cursor.row >= 0:
-            return TrialAt(self.cursor.arm, self.cursor.row, self.cursor.run + 1)
+    @property
+    def selected_case(self) -> int | None:
+        if self._snapshot and self._grid_layout and self._grid_layout.height and self.cursor.row >= 0:
+            return self.cursor.row % len(self._snapshot.index.cases)
         return None
 
+    def _selected_trial(self) -> TrialAt | None:
+        """On a row of fresh runs, the arm's worst one."""
+        case, arm = self.selected_case, self.cursor.arm
+        if case is None or not (self._snapshot and self._grid_layout and self._grid_layout.runs):
+            return None
+        if case == self.cursor.row:
+            return TrialAt(arm, case, self.cursor.run + 1)
+        return TrialAt(arm, case, 1 + int(self._snapshot.fresh_runs[case][arm].argmax()), Stage.CONFIRM)
+
     def _cursor_words(self) -> str:
-        if not self._snapshot or (cell := self._cell()) is None:
+        if not (snapshot := self._snapshot) or (at := self._selected_trial()) is None:
             return ""
-        return f"{self._snapshot.name(cell)}: {describe(self._snapshot, cell.arm, cell.case, cell.run - 1)}"
+        if at.stage == Stage.CONFIRM:
+            passes = fresh_count(snapshot.fresh_runs[at.case][at.arm])
+            return f"{snapshot.arms[at.arm]}: {passes} fresh runs pass"
+        return f"{snapshot.name(at)}: {describe(snapshot, at.arm, at.case, at.run - 1)}"
 
     def _line(self, y: int) -> _GridLine:
-        if self._plan is None:
+        if self._grid_layout is None:
             return ()
         if y < len(self._top):
             return tuple(self._top[y])
         y -= len(self._top)
         if y >= self._page:
             return tuple(self._bottom[y - self._page]) if y - self._page < len(self._bottom) else ()
-        if y + self.scroll_offset.y < self._plan.height:
-            return tuple(self._plan.draw(y + self.scroll_offset.y, self.cursor))
-        return () if self._plan.height or y else ((self._why_empty(), "$muted"),)
+        if y + self.scroll_offset.y < self._grid_layout.height:
+            return tuple(self._grid_layout.draw(y + self.scroll_offset.y, self.cursor))
+        return () if self._grid_layout.height or y else ((self._why_empty(), "$muted"),)
 
     def _why_empty(self) -> str:
         total = len(self._snapshot.index.cases) if self._snapshot else 0
         return f"None of {counted(total, 'case')}. Esc shows all." if total else "No cases yet."
 
-    def _make_ink(self, style: str) -> RichStyle:
+    def _make_style(self, style: str) -> RichStyle:
         return (self.visual_style + Style.parse(style) if style else self.visual_style).rich_style
 
     def _make_strip(self, line: _GridLine, width: int) -> Strip:
-        segments = [Segment(text, self._ink(style)) for text, style in line if text]
-        return Strip(segments).adjust_cell_length(width, self._ink(""))
+        segments = [Segment(text, self._rich_style(style)) for text, style in line if text]
+        return Strip(segments).adjust_cell_length(width, self._rich_style(""))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "open_arms":
@@ -213,13 +230,13 @@ class GridPane(Pane):
 
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)
-        if at is None or self._plan is None:
+        if at is None or self._grid_layout is None:
             return
         y = at.y - len(self._top)
         if y < 0:
             self.action_run_pages(1 if at.x > self.size.width // 2 else -1)
-        elif y < self._page and y + self.scroll_offset.y < self._plan.height:
-            cursor = self._plan.at(at.x, y + self.scroll_offset.y, self.cursor)
+        elif y < self._page and y + self.scroll_offset.y < self._grid_layout.height:
+            cursor = self._grid_layout.at(at.x, y + self.scroll_offset.y, self.cursor)
             again = cursor == self.cursor
             self._move(cursor)
             if again or cursor.row < 0:
@@ -232,9 +249,9 @@ class GridPane(Pane):
         self.action_runs(1)
 
     def action_lines(self, count: int) -> None:
-        if (plan := self._plan) and plan.height:
+        if (layout := self._grid_layout) and layout.height:
             start = self._cursor_line if self._cursor_in_sight() else self.scroll_offset.y - 1 + (count < 0)
-            self._move(plan.on_line(self.cursor, clamp(start + count, 0, plan.height - 1)))
+            self._move(layout.on_line(self.cursor, clamp(start + count, 0, layout.height - 1)))
 
     def action_pages(self, count: int) -> None:
         self.action_lines(count * self._page)
@@ -247,7 +264,7 @@ class GridPane(Pane):
             self._move(Cursor(self.cursor.row, *divmod(place, runs)))
 
     def action_run_pages(self, count: int) -> None:
-        self.action_runs(count * len(self._plan.runs) if self._plan else 0)
+        self.action_runs(count * len(self._grid_layout.runs) if self._grid_layout else 0)
 
     def action_arms(self, count: int) -> None:
         if self._snapshot and 0 <= self.cursor.arm + count < len(self._snapshot.arms):
@@ -266,9 +283,9 @@ class GridPane(Pane):
         self.reorder(grouped=not self.options.grouped)
 
     def action_fold(self) -> None:
-        if self._snapshot and self._plan and self._plan.height and self.options.grouped:
+        if self._snapshot and self._grid_layout and self._grid_layout.height and self.options.grouped:
             row = self.cursor.row
-            family = ~row if row < 0 else int(self._snapshot.index.family_of[row])
+            family = ~row if row < 0 else int(self._snapshot.index.family_of[self.selected_case])
             if len(self._snapshot.index.families) > 1:
                 self.cursor = self.cursor._replace(row=~family)
                 self.options = replace(self.options, folded=self.options.folded ^ {family})
@@ -282,20 +299,22 @@ class GridPane(Pane):
     def action_open(self) -> None:
         if self.cursor.row < 0:
             self.action_fold()
-        elif cell := self._finished_cell():
-            self.post_message(OpenCase(cell))
+        elif at := self._finished_trial():
+            self.post_message(OpenCase(at) if at.stage == Stage.LIVE else OpenTrial(at))
 
     def action_open_trial(self) -> None:
-        if cell := self._finished_cell():
-            self.post_message(OpenTrial(cell))
+        if at := self._finished_trial():
+            self.post_message(OpenTrial(at))
 
     def action_open_arms(self) -> None:
-        if (cell := self._cell()) and self._snapshot and len(self._snapshot.arms) > 1:
-            self.post_message(OpenArms(cell.case, 0, cell.arm or 1))
+        if (at := self._selected_trial()) and self._snapshot and len(self._snapshot.arms) > 1:
+            self.post_message(OpenArms(at.case, 0, at.arm or 1))
 
-    def _finished_cell(self) -> TrialAt | None:
-        cell = self._cell()
-        if cell and self._snapshot and self._snapshot.grid[cell.arm, cell.case, cell.run - 1] < Outcome.ERROR:
+    def _finished_trial(self) -> TrialAt | None:
+        if (at := self._selected_trial()) is None or (snapshot := self._snapshot) is None:
+            return None
+        runs = snapshot.grid[:, at.case] if at.stage == Stage.LIVE else snapshot.fresh_runs[at.case]
+        if runs[at.arm, at.run - 1] < Outcome.ERROR:
             self.notify(f"Nothing to open. {self._cursor_words()}.", markup=False)
             return None
-        return cell
+        return at

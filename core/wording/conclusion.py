@@ -1,0 +1,206 @@
+"""What was decided, why, and what to do next: the opening of every report, and the status bar.
+
+Names inside are as the user gave them: pass them through `printable`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from flipwatch.core.wording.numbers import METRIC_NOUNS, Scale, amount, counted, out_of
+from flipwatch.core.wording.sentences import arm_sample, flip_line, sample, scoring_of
+from flipwatch.core.wording.text import listed, shortened
+
+if TYPE_CHECKING:  # the summary's structs load numpy
+    from flipwatch.core.model.comparison import Comparison, Reason
+    from flipwatch.core.model.records import Interval
+    from flipwatch.core.model.summary import ArmSummary, Summary
+
+# "measured" is a pass of one arm that had no minimum to meet.
+Standing = Literal["pass", "blocked", "undecided", "measured"]
+NextAction = Literal["", "open", "resume", "errors", "cap", "runs", "review", "history"]
+_NAME_WIDTH = 40
+
+
+class NextStep(NamedTuple):
+    """What to do next. A report gives the action as a command, and the screen as a key."""
+
+    text: str
+    action: NextAction = ""
+    runs: int = 0  # of each case, in all
+
+
+class Conclusion(NamedTuple):
+    """The decision in plain words."""
+
+    standing: Standing
+    reason: str  # as in "pr broke 3 cases that main passes: c25, c26, c27."
+    evidence: str  # the figures that were compared
+    caveats: list[str]  # what limits the result, such as arms that ran on different days
+    step: NextStep
+
+
+_ACTIONS: dict[str, NextAction] = {
+    "errors": "errors",
+    "critical_error": "errors",
+    "review": "review",
+    "suspect": "resume",
+    "noncompliant": "open",
+    "unlike_files": "history",
+}
+
+
+def conclude(summary: Summary) -> Conclusion:
+    arm, reason = first_reason(summary)
+    comparison = next((one for one in summary.comparisons if arm and one.candidate == arm.name), None)
+    decided = standing(summary)
+    if summary.unlike_files:
+        why, step = summary.unlike_files[0].sentence, NextStep("see when it changed", "history")
+    elif reason:
+        why, step = f"{reason.message}.", _next_step(summary, reason)
+        why = why if comparison else why[0].upper() + why[1:]  # else it starts with an arm's name
+    else:
+        why, step = _why_passed(summary, decided), _after_pass(summary, decided)
+    return Conclusion(decided, why, _evidence(summary, arm, comparison), list(_caveats(summary, arm)), step)
+
+
+def standing(summary: Summary, arm: ArmSummary | None = None) -> Standing:
+    """The decision on one arm, or on the experiment."""
+    decision, rule = arm.gate.decision if arm else summary.decision, summary.rule
+    floors = (rule.floor, rule.family_floor, rule.case_floor)
+    alone = len(summary.arms) == 1
+    return "measured" if decision == "pass" and alone and all(one is None for one in floors) else decision
+
+
+def runs_to_settle(summary: Summary) -> int | None:
+    """The runs of each case, in all, that would probably settle every undecided candidate."""
+    undecided = {arm.name for arm in summary.arms if arm.gate.decision == "undecided"}
+    needs = (one.runs_to_settle for one in summary.comparisons if one.candidate in undecided)
+    return max(filter(None, needs), default=None)
+
+
+def first_reason(summary: Summary) -> tuple[ArmSummary | None, Reason | None]:
+    """The arm that decides the experiment, and its most telling reason."""
+    arms = summary.arms[1:] or summary.arms
+    arm = next((arm for arm in arms if arm.gate.decision == summary.decision), None)
+    if arm and summary.decision == "pass" and summary.ranking:
+        best = next((one.name for one in summary.ranking.arms if one.name != summary.arms[0].name), "")
+        arm = next((one for one in arms if one.name == best), arm)
+    reasons = [one for one in arm.gate.reasons if one.decision == summary.decision] if arm else []
+    return arm, reasons[0] if reasons and summary.decision != "pass" else None
+
+
+def _name(text: str) -> str:
+    return shortened(text, _NAME_WIDTH)
+
+
+def _why_passed(summary: Summary, decided: Standing) -> str:
+    scoring = scoring_of(summary)
+    if decided == "measured":
+        return f"No minimum {'score' if scoring else 'pass rate'} is set, so there is nothing to pass."
+    if not summary.comparisons:
+        return "It meets every minimum that the rule sets." if decided == "pass" else "There is no result."
+    first = summary.comparisons[0]
+    better = [one for one in summary.comparisons if one.finding == "better"]
+    names = [_name(one.candidate) for one in better or summary.comparisons]
+    subject = f"{listed(names, 3)} {'is' if len(names) == 1 else 'are'}"
+    if better:
+        return f"{subject} better than {_name(first.baseline)} on this suite."
+    margin = amount(first.metric, first.margin) if first.margin else "the margin"
+    margin += f" ({100 * summary.rule.default_margin:g}% of its mean)" if first.margin_assumed else ""
+    return f"{subject} not worse than {_name(first.baseline)}: a loss of {margin} or more is ruled out."
+
+
+def _evidence(summary: Summary, arm: ArmSummary | None, comparison: Comparison | None) -> str:
+    if comparison and comparison.difference is not None:
+        return comparison_figures(comparison)
+    scoring = scoring_of(summary)
+    subject, scale = f"Mean {_name(scoring.primary)}" if scoring else "Pass rate", Scale(rates=not scoring)
+    if arm is None or arm.mean is None:
+        return (
+            f"{subject} unknown: no trial{f' of {_name(arm.name)}' if arm and comparison else ''} was graded."
+        )
+    of = f" of {_name(arm.name)}" if comparison else ""
+    flips = f"; {flip_line(arm, caution=False)}" if arm.flip_cases else ""
+    return f"{subject}{of} {scale.estimate(arm.mean, arm.interval)} on {arm_sample(arm)}{flips}."
+
+
+def deciding_interval(one: Comparison) -> Interval | None:
+    return one.suite_interval or one.interval
+
+
+def comparison_figures(one: Comparison) -> str:
+    """As in "Pass rate: main 92%, pr 86%, a change of −6 points [−9, −3] on 50 cases × 5 runs"."""
+    scale = Scale.of(one.metric)
+    old, new = (scale.value(mean) for mean in (one.baseline_mean, one.candidate_mean))
+    means = f"{_name(one.baseline)} {old}, {_name(one.candidate)} {new}"
+    change = scale.difference(one.difference, deciding_interval(one), unit=True)
+    size = sample(one.cases, one.runs, one.trials)
+    return f"{METRIC_NOUNS[one.metric].capitalize()}: {means}, a change of {change} on {size}."
+
+
+def _caveats(summary: Summary, arm: ArmSummary | None) -> Iterator[str]:
+    if selection := summary.selection:
+        cases = max((one.cases for one in summary.arms), default=0)
+        if cases < selection.suite_cases:
+            yield f"Partial run: {out_of(cases, selection.suite_cases)} cases."
+        if selection.left_out_arms:
+            yield f"Arms left out: {listed([_name(name) for name in selection.left_out_arms], 3)}."
+    if summary.regraded:
+        yield f"Regraded: {counted(len(summary.regraded.changed), 'verdict')} changed."
+    if arm and arm is not (baseline := summary.arms[0]):
+        yield from _when_and_on_what(baseline, arm)
+
+
+def _when_and_on_what(baseline: ArmSummary, candidate: ArmSummary) -> Iterator[str]:
+    old, new = _name(baseline.name), _name(candidate.name)
+    models = [listed([_name(model) for model in arm.models], 2) for arm in (baseline, candidate)]
+    when = ""
+    if baseline.started_at and candidate.started_at:
+        then, now = (datetime.fromisoformat(time) for time in (baseline.started_at, candidate.started_at))
+        if then.date() != now.date():
+            days = (now.date() - then.date()).days
+            when = f"on {then.date()}, {counted(abs(days), 'day')} {'before' if days > 0 else 'after'} {new}"
+        elif baseline.stored:
+            minutes = round(abs(now - then).total_seconds() / 60)
+            age = counted(minutes, "minute") if minutes < 90 else counted(round(minutes / 60), "hour")
+            when = f"{age} {'before' if now >= then else 'after'} {new}"
+    differ = all(models) and set(baseline.models) != set(candidate.models)
+    if baseline.stored:
+        ran = ", ".join(filter(None, (when, (models[0] and not differ and f"with {models[0]}") or "")))
+        yield f"{old} is a stored baseline{f': it ran {ran}' if ran else ''}."
+    elif when:
+        yield f"Different days: {old} ran {when}."
+    if differ:
+        yield f"Different reported models: {models[0]} for {old}, {models[1]} for {new}."
+
+
+def _after_pass(summary: Summary, decided: Standing) -> NextStep:
+    if decided == "measured" and summary.arms:
+        arm = summary.arms[0]
+        if arm.flipping or arm.hard_cases:
+            return NextStep(f"see why cases {'flip' if arm.flipping else 'fail'}", "open")
+        return NextStep("to gate on it, set `floor` in the rule, or compare it with another arm")
+    if summary.ranking and summary.ranking.cheapest:
+        return NextStep(f"ship it. The cheapest arm that passes is {_name(summary.ranking.cheapest)}")
+    return NextStep("ship it")
+
+
+def _next_step(summary: Summary, reason: Reason) -> NextStep:
+    advice = reason.advice[:1].lower() + reason.advice[1:].rstrip(".")
+    if reason.decision == "blocked":
+        return NextStep(advice or "see what went wrong", "open")
+    if summary.status == "running":
+        return NextStep("wait for the run to end")
+    if summary.status == "stopped":
+        if "--spending-cap" in summary.reason:
+            return NextStep("raise the spending cap to run the rest", "cap")
+        if "--errors" in summary.reason:
+            return NextStep("fix the cause of the errors, then run the rest", "errors")
+        return NextStep("run the trials that are missing", "resume")
+    if reason.rule in ("unproven_loss", "not_better", "incomplete") and (total := runs_to_settle(summary)):
+        more = total - max(arm.runs for arm in summary.arms if not arm.stored)
+        return NextStep(f"{counted(more, 'more run')} of each case would probably settle it", "runs", total)
+    return NextStep(advice or "add runs", _ACTIONS.get(reason.rule, ""))
