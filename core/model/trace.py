@@ -1,5 +1,6 @@
 """What happened in one trial: its steps, checks and attempts, and the responses recorded for replay."""
 
+from base64 import b64decode
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -92,17 +93,37 @@ class Trace(Struct, omit_defaults=True):
         return [step for step in self.steps if not step.role]
 
 
+Piece = str | tuple[int, int]  # text, or the start and end of a range in an earlier text
+ABANDONED = 499  # the status of a fixture whose caller hung up before the response
+
+
 class Fixture(Struct, omit_defaults=True):
-    """A recorded response, with enough of its request to recognise it again."""
+    """One recorded request and its response. A trial's are listed in the order in which they were sent."""
 
     path: str
-    exact: str  # a digest of the request
-    loose: list[str]  # the same with times and ids masked, ever more broadly
-    body: str
+    exact: str  # a digest of the path and the request's body
+    body: str = ""  # the response's
     content_type: str = "application/json"
     seconds: float = 0.0
     asked: str = ""  # the start of the request's last message, for people
-    status: int = 200  # or that of a refusal that the agent coped with, or of a call that it cancelled
+    status: int = 200
+    request: list[Piece] | None = None  # None in version 1, which kept only the digest
+    base: int = 0  # how many places back the fixture is whose request the ranges refer to
+    size: int = 0  # the request's characters
+    call: int = 0  # 0 for a check's call, or for a request such as an embedding
+    role: str = ""
+    check: bool = False  # a check sent it, and not the arm
+    route: dict[str, str] = {}  # the upstream, and a digest of each header that may steer the request
+    draw: str = ""  # identifies the response, in every arm that shared it; "" if it may not be shared
+    cost: float | None = None  # dollars
+    binary: bool = False  # `body` is Base64
+    cut: bool = False  # the connection broke after `body`
+    redacted: bool = False  # a secret was removed from `body`
+
+    @property
+    def content(self) -> bytes:
+        """The response's body as it came."""
+        return b64decode(self.body) if self.binary else self.body.encode()
 
 
 class Replay(Struct):
@@ -114,7 +135,7 @@ class Replay(Struct):
     - "shared": `fixtures` are other arms' in the same case and run. Each serves one identical request;
       any other call is live.
 
-    In a fork or a regrade, a check's call is live unless the same request was recorded.
+    A check's call is live in a fork. In a regrade it is live unless the same request was recorded.
     """
 
     mode: Literal["control", "fork", "regrade", "shared"]

@@ -15,7 +15,7 @@ _HOW_TO_INCLUDE = "Give it an `upstream`, or `offline = true` if it calls no mod
 
 
 def replayable_arms(suite: Suite) -> list[int]:
-    """Running any other arm again would make live calls."""
+    """Return the arms that can run with no live call."""
     arms = [place for place, arm in enumerate(suite.arms.values()) if arm.replayable]
     if not arms:
         raise FlipwatchError(f"No arm's model calls were recorded, so there is no control. {_HOW_TO_INCLUDE}")
@@ -30,6 +30,8 @@ def bypass_note(arm: str) -> str:
 
 
 class Control:
+    """Hands out one replay for each recorded trial."""
+
     def __init__(
         self, session: Session, suite: Suite, executor: Executor, recordings: Recordings, latencies: bool
     ):
@@ -44,8 +46,13 @@ class Control:
         self._session, self._executor = session, executor
         self._recordings, self._latencies = recordings.each, latencies
         session.writer.clear(Stage.CONTROL)
-        for name, arm in suite.arms.items():
-            if not arm.replayable:
+        if recordings.unrecorded:
+            session.note(
+                f"The control leaves out {recordings.unrecorded:,} of the trials: none of their calls came "
+                "through the recorder, so a replay could call a live model."
+            )
+        for (name, arm), info in zip(suite.arms.items(), session.design.arms, strict=True):
+            if not (arm.replayable or info.stored):
                 session.note(
                     f"The control leaves out {name}, whose model calls are not recorded. {_HOW_TO_INCLUDE}"
                 )
@@ -58,10 +65,10 @@ class Control:
         return self._replay(recording) if recording else None
 
     async def _replay(self, recording: Recording) -> None:
-        order = TrialRequest(
+        request = TrialRequest(
             *recording.cell,
             self._session.load,
             Replay("control", recording.fixtures, outcome=recording.outcome, latencies=self._latencies),
         )
-        self._session.save(Stage.CONTROL, await self._executor.run(order))
+        self._session.save(Stage.CONTROL, await self._executor.run(request))
         self.done += 1

@@ -1,103 +1,139 @@
-"""What a trial's model calls add up to: steps, tokens, cost and how the replies ended."""
+"""What a trial's calls add up to: steps, tokens, cost and how the responses ended."""
 
-from math import isfinite, nan
+from collections import deque
+from collections.abc import Callable
+from math import isfinite, isnan, nan
 from typing import Any
 
-from msgspec import structs
+from msgspec import Struct
 
 from flipwatch.core.model.records import Usage
 from flipwatch.core.model.trace import Step
-from flipwatch.core.parsing.transcript import chat_steps
 from flipwatch.core.providers.pricing import cost_of_call
-from flipwatch.core.providers.wire.response import ModelResponse
+from flipwatch.core.providers.wire import ModelResponse
+from flipwatch.core.runtime.conversation import Conversation
 from flipwatch.core.runtime.services import Services
 
+_MOST_WAITING = 64  # calls whose messages are held while an earlier call is still open
 
-class CallLog:
-    def __init__(self, services: Services, *, checks: bool = False) -> None:
-        self.checks = checks
-        self.usage: dict[str, Usage] = {}
-        self.flags = 0
-        self.model = ""
-        self.costs: list[float] = []
-        self._prices = services.settings.prices
-        self._meter = services.meter
-        self._calls: list[list[Step]] = []
-        self._systems: set[str] = set()
-        self._latest_tools: list[str] = []
 
-    @property
-    def steps(self) -> list[Step]:
-        return [step for call in self._calls for step in call]
+class LoggedCall(Struct, eq=False):
+    """One request's part of the trace."""
 
-    @property
-    def cost(self) -> float:
-        return sum(self.costs) if self.costs else nan
+    number: int
+    role: str
+    messages: list[Any]  # until what is new in them has been put into `sent`
+    sent: list[Step] = []
+    received: list[Step] = []
+    is_open: bool = True
 
-    def open_call(self) -> list[Step]:
-        """Keep a place in the trace, so that calls appear in the order in which they were made."""
-        self._calls.append([])
-        return self._calls[-1]
 
-    def note(
-        self,
-        place: list[Step],
-        sent: list[Any],
-        answer: ModelResponse,
-        seconds: float,
-        asked_for: str,
-        url: str | None,
-    ) -> None:
-        place += self._news(sent)
-        if answer.steps:
-            place += [structs.replace(answer.steps[0], seconds=round(seconds, 6), usage=answer.usage)]
-            place += answer.steps[1:]
-        self._latest_tools = [step.name for step in answer.steps if step.kind == "tool_call"]
-        self.flags |= answer.flags
-        self.model = self.model or answer.model or asked_for
-        self.charge((answer.model or asked_for, asked_for), answer.usage, url)
+class Bill(Struct):
+    """The tokens and dollars of some calls."""
 
-    def charge(self, models: tuple[str, ...], usage: Usage | None, url: str | None) -> None:
-        """`models` has the reported name first."""
-        model = models[0]
-        self.costs.append(cost_of_call(self._prices, models, usage, url) if usage else nan)
-        self._meter.charge(self.costs[-1], model)
+    usage: dict[str, Usage] = {}  # by model
+    costs: list[float] = []  # one for each call; NaN where unknown
+
+    def add(self, model: str, usage: Usage | None, cost: float) -> None:
+        self.costs.append(cost)
         if usage:
             self.usage[model] = self.usage[model] + usage if model in self.usage else usage
 
+
+class CallLog:
+    """The calls of a trial's arm, or those of its checks."""
+
+    def __init__(self, services: Services, *, checks: bool = False) -> None:
+        self.checks = checks
+        self.bill = Bill()
+        self.role_bill = Bill()  # of the calls made under a role
+        self.flags = 0
+        self.model = ""
+        self.open_calls = 0
+        self.calls = self.replayed = 0  # as in `Trace`
+        self.live = 0  # requests that ran a model, or may have
+        self.shared: list[float] = []  # the cost of each call that another arm paid for
+        self.skipped_seconds = 0.0  # that shared calls took in that arm, and were not waited for here
+        self.awaits_report = False  # a live call to a service has yet to be charged
+        self.metered = True  # what the arm reports was spent now, and not when it was recorded
+        self.background: dict[str, Callable[[ModelResponse], None]] = {}  # takes the result, by its id
+        self._services = services
+        self._calls: list[LoggedCall] = []
+        self._waiting: deque[LoggedCall] = deque()
+        self._conversations: dict[str, Conversation] = {}
+        self._texts: set[str] = set()
+
+    @property
+    def cost(self) -> float:
+        return sum(self.bill.costs) if self.bill.costs else nan
+
+    @property
+    def has_roles(self) -> bool:
+        return any(call.role for call in self._calls)
+
+    @property
+    def steps(self) -> list[Step]:
+        """The agent's own steps."""
+        return [step for step in self.all_steps if not step.role]
+
+    @property
+    def all_steps(self) -> list[Step]:
+        while self._waiting:
+            self._read_request(self._waiting.popleft())
+        calls = sorted(self._calls, key=lambda call: call.number)
+        return [step for call in calls for step in (*call.sent, *call.received)]
+
+    def open_call(self, number: int, role: str, messages: list[Any]) -> LoggedCall:
+        call = LoggedCall(number, role, messages)
+        self.open_calls += 1
+        if number:
+            self.calls += 1
+            self._calls.append(call)
+            self._waiting.append(call)
+        return call
+
+    def close_call(self, call: LoggedCall) -> None:
+        """Requests are read in the order of sending, so that the first to hold a message shows it."""
+        self.open_calls -= call.is_open
+        call.is_open = False
+        while self._waiting and (not self._waiting[0].is_open or len(self._waiting) > _MOST_WAITING):
+            self._read_request(self._waiting.popleft())
+
+    def add_response(self, call: LoggedCall, response: ModelResponse, seconds: float, requested: str) -> None:
+        call.received = response.steps
+        for step in response.steps:
+            step.call, step.role = call.number, call.role
+        if response.steps:
+            response.steps[0].seconds, response.steps[0].usage = round(seconds, 6), response.usage
+        if call.number and not call.role:
+            self.flags |= response.flags
+            self.model = self.model or response.model or requested
+
     def report(self, model: str, usage: Usage | None, cost: float | None) -> None:
         """Take the figures that an agent or a service gives for its own trial."""
-        if usage and not self.usage:
-            self.charge((model,), usage, "" if model else None)
+        bill, counted = self.bill, sum(each for each in self.bill.costs if not isnan(each))
         self.model = self.model or model
+        reported = False
+        if usage and not bill.usage:
+            price = cost_of_call(self._services.settings.prices, (model,), usage, "" if model else None)
+            bill.costs, bill.usage, reported = [price], {model: usage}, True
         if cost is not None and isfinite(cost):
-            self.costs = [cost]
+            bill.costs, reported = [cost], True
+        # Recorded calls were charged as they were made, so only what the report adds to them is new.
+        uncounted = self.cost - counted
+        if self.awaits_report or (reported and self.metered and (uncounted > 1e-9 or not self.live)):
+            self._services.meter.charge(uncounted if reported else nan)
+        self.awaits_report = False
 
-    def _news(self, sent: list[Any]) -> list[Step]:
-        """A request repeats the conversation so far; only what follows the model's last turn is new."""
-        if not any(self._calls):
-            # Tool calls in a first request are examples, which the model did not make.
-            steps = [step for step in chat_steps(sent) if step.kind != "tool_call"]
-        else:
-            steps = [step for step in chat_steps(sent[_last_turn(sent) :]) if self._is_new(step)]
-        unnamed = (step for step in steps if step.kind == "tool_result" and not step.name)
-        for step, name in zip(unnamed, self._latest_tools, strict=False):
-            step.name = name
-        self._systems.update(step.text for step in steps if step.kind == "system")
-        return steps
-
-    def _is_new(self, step: Step) -> bool:
-        if step.kind == "system":
-            return step.text not in self._systems
-        return step.kind not in ("assistant", "tool_call")
-
-
-def _last_turn(messages: list[Any]) -> int:
-    """Where the model's last unbroken run of messages starts, or 0."""
-    start = None
-    for index in reversed(range(len(messages))):
-        if isinstance(messages[index], dict) and messages[index].get("role") == "assistant":
-            start = index
-        elif start is not None:
-            break
-    return start or 0
+    def _read_request(self, call: LoggedCall) -> None:
+        if call.role not in self._conversations:
+            self._conversations[call.role] = Conversation(self._services.secrets)
+        conversation = self._conversations[call.role]
+        if call.messages:
+            call.sent, call.messages = conversation.new_steps(call.messages), []
+            conversation.add_response(call.received)
+        if call.role:  # a simulated user is sent what the agent has just said
+            call.sent = [step for step in call.sent if step.text not in self._texts]
+        for step in call.sent:
+            step.call, step.role = call.number, call.role
+        self._texts.update(step.text for step in (*call.sent, *call.received))

@@ -1,101 +1,126 @@
-"""One trial's fixtures: being recorded, or being played back."""
+"""One trial's recording as it is made, and the recording that the trial may be replaying."""
 
 import re
-from contextlib import suppress
-from hashlib import blake2b
-from itertools import chain
+from base64 import b64encode
+from collections.abc import Sequence
 
-import msgspec
+from msgspec import structs
 
-from flipwatch.core.model.trace import Fixture, Replay
+from flipwatch.core.model.trace import ABANDONED, Fixture, Replay, Step
 from flipwatch.core.parsing.transcript import content_text
-from flipwatch.core.providers.wire import is_model_call, is_stream, sent_messages
+from flipwatch.core.providers.wire import is_stream
+from flipwatch.core.runtime.response_source import ResponseSource
+from flipwatch.core.runtime.sent_request import SentRequest
+from flipwatch.core.runtime.stored_requests import RequestReader, RequestWriter
 from flipwatch.core.secrets import Secrets
 
-_CALENDAR = (
-    rb"(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?|[AP]M"
-    rb"|Jan|Feb|Mar|March|Apr|April|May|June?|July?|Aug|Sept?|Oct|Nov|Dec)\b"
-)
-# What is surely a time or an id; then whatever else could be one: a number, a long word, a short hex group.
-_SURELY_VOLATILE = re.compile(rb"(?<![\w-])(?:(?=[A-Za-z_-]*+\d)[\w-][\w:.+-]{3,}+|" + _CALENDAR + rb")")
-_MAYBE_VOLATILE = re.compile(rb"(?<![\w-])(?:[\w-]{6,}+|[A-Za-z_-]{0,4}+\d[\w-]*+|[a-f]{4,5}\b)")
-_VOLATILE_RUN = re.compile(rb"#[#.:+/=]*+")
 _PREVIEW_CHARACTERS = 200
-ABANDONED = 499  # the status of a fixture whose caller hung up before the answer
-
-
-def _digest(data: bytes) -> str:
-    return blake2b(data, digest_size=8).hexdigest()
-
-
-def _digests(path: str, body: bytes) -> tuple[str, list[str]]:
-    """Of the request as it is, without its times and ids, and of its shape: its short words and marks."""
-    request = path.encode() + b" " + body
-    masked = _SURELY_VOLATILE.sub(b"#", request)
-    # Only a model's path is sure to be the same in the control: a service's may come from the environment.
-    kept = masked if is_model_call(path) else masked.partition(b" ")[2]
-    shape = _VOLATILE_RUN.sub(b"#", _MAYBE_VOLATILE.sub(b"#", kept)).replace(b"  ", b" ")
-    return _digest(request), [_digest(masked), _digest(shape)]
+_LONGEST_SECRET = 4096
+_STREAMED_TEXT = re.compile(
+    r'"(?:content|text|delta|thinking|arguments|partial_json)": ?"((?:[^"\\]++|\\.)*+)"'
+)
 
 
 class TrialFixtures:
+    """Numbers a trial's calls, asks its `ResponseSource` about each, and records them."""
+
     def __init__(self, secrets: Secrets, replay: Replay | None) -> None:
-        self.replaying = replay is not None
         self.replay = replay
-        self.arm_is_live = replay is None
-        self.latencies = bool(replay and replay.latencies)
-        self.recorded: list[Fixture] = []
-        self.missing: list[str] = []
-        self.abandoned = 0
+        self.source = ResponseSource(replay, secrets) if replay else None
+        self.arm_is_live = not replay or replay.mode in ("fork", "shared")  # it may make live calls
+        self.abandoned = 0  # replayed calls whose caller hung up
         self._secrets = secrets
-        self._unused = list(replay.fixtures if replay else ())
-        self._played: dict[str, Fixture] = {}
+        self._fixtures: list[Fixture] = []
+        self._requests = RequestWriter()
+        self._last_call = replay.calls if replay and replay.mode == "fork" else 0
 
-    def record(
-        self,
-        path: str,
-        request: bytes,
-        body: bytes,
-        content_type: str,
-        seconds: float,
-        meaning: object,
-        status: int = 200,
-    ) -> None:
-        """`meaning` is the reply as it was understood."""
-        if self.replaying:
-            return
-        # A stream spells a key out in pieces, which cannot be found and removed one by one.
-        if is_stream(content_type) and self._secrets.found_in(meaning):
-            return
-        text = body.decode(errors="replace")
-        asked = self._secrets.clean_text(_last_words(path, request))[:_PREVIEW_CHARACTERS]
+    @property
+    def strayed(self) -> str:
+        """How the requests so far departed from the recording, or "" if they did not."""
+        if not (source := self.source):
+            return ""
+        if source.missing:
+            request = source.missing[0]
+            preview = self._secrets.clean_text(_preview(request))[:_PREVIEW_CHARACTERS]
+            return f"No fixture for a request to {request.path}: {preview}"
+        if dropped := self.abandoned + len(source.dropped()):
+            calls = "call" if dropped == 1 else "calls"
+            return f"{dropped} recorded {calls} never arrived, or lost the caller before the response"
+        if source.differences:
+            return f"A request differed from its recording, at {source.differences[0].place}"
+        return ""
+
+    def allows_live(self, *, check: bool) -> bool:
+        """Return whether the arm's calls, or the checks', may be live. Only then are they recorded."""
+        return self.arm_is_live or (check and self.replay is not None and self.replay.mode == "regrade")
+
+    def open(self, request: SentRequest, volatile: Sequence[str]) -> tuple[Fixture, Fixture | None]:
+        """Return the call's own fixture, as yet unanswered, and the recorded one that answers it, if any."""
+        recorded = self.source.choose(request, volatile) if self.source else None
         fixture = Fixture(
-            path, *_digests(path, request), text, content_type, round(seconds, 4), asked, status
+            request.path, request.exact, status=ABANDONED, role=request.role, check=request.check
         )
-        self.recorded.append(self._secrets.clean(fixture, Fixture))
+        if request.numbered and recorded and recorded.call and self.replay and self.replay.mode != "shared":
+            fixture.call = recorded.call
+        elif request.numbered:
+            fixture.call = self._last_call = self._last_call + 1
+        if self.allows_live(check=request.check):
+            fixture.asked, fixture.route = _preview(request), request.route
+            self._requests.write(fixture, request.body.decode(errors="replace"))
+            self._fixtures.append(fixture)
+        return fixture, recorded
 
-    def play(self, path: str, request: bytes) -> Fixture | None:
-        """The first unused fixture for this request, else for one of its shape. A retry gets the same."""
-        exact, loose = _digests(path, request)
-        matches = chain(
-            (fixture for fixture in self._unused if fixture.exact == exact),
-            (fixture for digest in loose for fixture in self._unused if digest in fixture.loose),
-        )
-        found = next(matches, None)
-        if found:
-            self._unused.remove(found)
-            self._played[exact] = found
-        elif exact not in self._played:
-            self.missing.append(f"{path}: {_last_words(path, request)}")
-        return self._played.get(exact)
+    def set_response(
+        self, fixture: Fixture, status: int, body: bytes, content_type: str, steps: list[Step] | None
+    ) -> None:
+        """`steps` are what the response was understood to hold."""
+        fixture.status, fixture.content_type = status, content_type
+        if fixture.request is None:  # a replay, which is not recorded again
+            return
+        try:
+            text = fixture.body = body.decode()
+        except UnicodeDecodeError:
+            text = body.decode(errors="replace")
+            fixture.body, fixture.binary = b64encode(body).decode(), True
+        # A secret cannot be cut out of bytes, or out of a stream that spells it in pieces.
+        whole: list[object] = [text] if fixture.binary else []
+        if is_stream(content_type):
+            whole.append(steps or "".join(_STREAMED_TEXT.findall(text)))
+        if whole and self._secrets.found_in(whole):
+            fixture.body, fixture.redacted = "", True
 
-    def dropped(self) -> int:
-        return self.abandoned + sum(
-            is_model_call(each.path) and each.status != ABANDONED for each in self._unused
-        )
+    def finish(self) -> list[Fixture]:
+        """Return the recording, without secrets."""
+        fixtures, secrets = self._fixtures, self._secrets
+        texts = [*self._requests.seams]
+        for fixture in fixtures:
+            texts += [piece for piece in fixture.request or () if isinstance(piece, str)]
+            texts += ["" if fixture.binary else fixture.body, fixture.path, fixture.asked]
+        if secrets.found_in("\n".join(texts)):
+            fixtures = self._without_secrets()
+        for fixture in fixtures:
+            fixture.asked = fixture.asked[:_PREVIEW_CHARACTERS]
+            fixture.draw = "" if fixture.redacted else fixture.draw
+        if self.replay and self.replay.mode == "regrade":
+            return [fixture for fixture in self.replay.fixtures if not fixture.check] + fixtures
+        return fixtures
+
+    def _without_secrets(self) -> list[Fixture]:
+        """Removing one moves the text after it, so the requests are written afresh."""
+        reader, writer, clean = RequestReader(self._fixtures), RequestWriter(), self._secrets.clean_text
+        cleaned = []
+        for place, old in enumerate(self._fixtures):
+            new = structs.replace(old, path=clean(old.path), asked=clean(old.asked))
+            writer.write(new, clean(reader.text(place)))
+            new.body = old.body if old.binary else clean(old.body)
+            new.redacted = old.redacted or new.body != old.body
+            cleaned.append(new)
+        return cleaned
 
 
-def _last_words(path: str, request: bytes) -> str:
-    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return content_text(sent_messages(path, msgspec.json.decode(request))[-1].get("content"))
-    return request.decode(errors="replace")
+def _preview(request: SentRequest) -> str:
+    """It is cut to length only after cleaning: a key cut in two would no longer be recognised."""
+    length, messages = _PREVIEW_CHARACTERS + _LONGEST_SECRET, request.parsed.messages
+    if messages and isinstance(messages[-1], dict):
+        return content_text(messages[-1].get("content"))[:length]
+    return request.body[:length].decode(errors="replace")

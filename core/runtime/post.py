@@ -1,26 +1,28 @@
-"""A call that Flipwatch itself makes, for an arm or a judge: live and recorded, or replayed."""
+"""A call that Flipwatch itself makes, for an arm or a judge."""
 
-import time
+import asyncio
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import TypeVar
 
 import httpx
-import msgspec
 from msgspec import Struct
 
-from flipwatch.core.providers.client import is_local, read_body
-from flipwatch.core.providers.wire import read_answer, sent_messages
-from flipwatch.core.providers.wire.response import ModelResponse
+from flipwatch.core.model.trace import ABANDONED
+from flipwatch.core.model.trial_error import TrialError, bad_reply
+from flipwatch.core.providers.client import read_body
+from flipwatch.core.providers.faults import http_error
+from flipwatch.core.providers.routing import join_url
+from flipwatch.core.providers.wire import ModelRequest, ModelResponse, read_request
 from flipwatch.core.runtime.context import TrialContext
-from flipwatch.core.runtime.proxy import open_endpoint
-from flipwatch.core.runtime.proxy_endpoint import AgentSettings
-from flipwatch.core.runtime.retry import with_retries
+from flipwatch.core.runtime.sent_request import sent_request
+from flipwatch.core.runtime.trial_call import TrialCall
 
 T = TypeVar("T")
 
 
 class Call(Struct):
+    """A request, and the rules for sending it."""
+
     base_url: str
     path: str
     headers: Mapping[str, str]
@@ -33,34 +35,71 @@ class Call(Struct):
 
 async def call_model(context: TrialContext, call: Call) -> ModelResponse:
     """Call a model, and add the call to the trial's steps, tokens and cost."""
-    response, seconds = await post(context, call, partial(read_answer, call.path))
-    priced_at = None if context.fixtures.replaying or is_local(call.base_url) else call.base_url
-    sent, call_log = sent_messages(call.path, msgspec.json.decode(call.body)), context.call_log
-    call_log.note(call_log.open_call(), sent, response, seconds, call.model, priced_at)
-    return response
+
+    def read(trial_call: TrialCall, body: bytes, content_type: str) -> ModelResponse:
+        if response := trial_call.receive(body, content_type):
+            return response
+        raise bad_reply(f"{call.path} is not a path at which a model answers")
+
+    return await _exchange(
+        context, call, read_request(call.method, call.path, call.body), read, service=False
+    )
 
 
-async def post(context: TrialContext, call: Call, parse: Callable[[bytes, str], T]) -> tuple[T, float]:
-    """`parse` gets the body and its content type. Returns its result and the seconds that the answer took."""
-    services = context.services
-    url, headers, rate_limit = call.base_url + call.path, call.headers, call.rate_limit
-    if context.fixtures.replaying:
-        endpoint = await context.cleanup.enter_async_context(open_endpoint(services, AgentSettings()))
-        endpoint.context, endpoint.watched = context, False
-        url = endpoint.url + call.path
-        headers, rate_limit = {"content-type": "application/json"}, None
+async def call_service(context: TrialContext, call: Call, parse: Callable[[bytes, str], T]) -> T:
+    """Call the user's own service. `parse` gets the body and its content type.
 
-    async def send() -> tuple[T, float]:
-        started = time.monotonic()
+    The caller passes the cost that it finds to `CallLog.report`, which charges the call.
+    """
 
-        async def read(response: httpx.Response) -> tuple[T, float]:
-            body, content_type = await read_body(response), response.headers.get("content-type", "")
-            seconds = time.monotonic() - started
-            parsed = parse(body, content_type)
-            context.fixtures.record(call.path, call.body, body, content_type, seconds, parsed)
-            return parsed, seconds
+    def read(trial_call: TrialCall, body: bytes, content_type: str) -> T:
+        parsed = parse(body, content_type)
+        trial_call.receive(body, content_type)
+        return parsed
 
-        return await services.client.send(call.method, url, headers, call.body, read)
+    return await _exchange(context, call, ModelRequest(call.method, call.path), read, service=True)
 
-    throttle = services.throttle(call.base_url, call.model, rate_limit)
-    return await with_retries(context, throttle, send, lambda error: call.idempotent or error.harmless)
+
+async def post(context: TrialContext, call: Call, parse: Callable[[bytes, str], T]) -> tuple[T, float]:  # OLD
+    return await call_service(context, call, parse), 0.0
+
+
+async def _exchange(
+    context: TrialContext,
+    call: Call,
+    parsed: ModelRequest,
+    read: Callable[[TrialCall, bytes, str], T],
+    *,
+    service: bool,
+) -> T:
+    services, check = context.services, context.call_log.checks
+    request = sent_request(
+        parsed, call.body, call.base_url, call.headers, services.secrets, check=check, service=service
+    )
+    trial_call = TrialCall(context, request, call.base_url)
+
+    async def receive(response: httpx.Response) -> T:
+        trial_call.responding = True
+        return read(trial_call, await read_body(response), response.headers.get("content-type", ""))
+
+    async def send() -> T:
+        url = join_url(call.base_url, call.path)
+        return await services.client.send(call.method, url, call.headers, call.body, receive)
+
+    try:
+        if recorded := trial_call.recorded:
+            if recorded.status == ABANDONED:
+                await asyncio.Event().wait()  # it went unanswered until the deadline, and does again
+            await trial_call.wait(alone=True)
+            if recorded.status >= 300:
+                raise http_error(recorded.status, {}, recorded.content)
+            return read(trial_call, recorded.content, recorded.content_type)
+        throttle = services.throttle(call.base_url, call.model, call.rate_limit)
+        return await trial_call.send(throttle, send, lambda error: call.idempotent or error.harmless)
+    except TrialError as error:
+        trial_call.fail(
+            error.status or 502, error.body or error.message.encode(errors="replace"), "text/plain"
+        )
+        raise
+    finally:
+        trial_call.close()

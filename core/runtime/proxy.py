@@ -3,11 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from flipwatch.core.providers.routing import redirection
+from flipwatch.core.providers.routing import agent_environment
 from flipwatch.core.runtime.proxy_endpoint import AgentSettings, ProxyEndpoint
 from flipwatch.core.runtime.services import Services
-
-_NO_KEY = "replay"
 
 
 @asynccontextmanager
@@ -20,7 +18,7 @@ async def open_endpoint(services: Services, settings: AgentSettings) -> AsyncIte
     from flipwatch.core.runtime.proxy_server import ProxyServer  # aiohttp's server is slow to import
 
     async with services.resource(ProxyServer, ProxyServer).connect(endpoint) as endpoint.url:
-        endpoint.environment |= redirection(endpoint.url)
-        if services.offline:  # an SDK wants a key, and a real one could pay for a live call
-            endpoint.environment |= {"OPENAI_API_KEY": _NO_KEY, "ANTHROPIC_API_KEY": _NO_KEY}
+        endpoint.environment = agent_environment(
+            endpoint.url, settings.upstream, settings.env, settings.base_url_env, offline=services.offline
+        )
         yield endpoint

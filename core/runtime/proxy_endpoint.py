@@ -15,6 +15,8 @@ _SECONDS_TO_SETTLE = 2.0
 
 
 class AgentSettings(Struct):
+    """The keys of an arm or a check that say how its process reaches a model."""
+
     upstream: str | Upstreams | None = None
     rate_limit: float | None = None
     env: dict[str, str] = {}
@@ -22,14 +24,15 @@ class AgentSettings(Struct):
 
 
 class ProxyEndpoint:
+    """One process's address on the recorder, and the trial that its calls belong to."""
+
     def __init__(self, settings: AgentSettings) -> None:
         self.settings = settings
         self.environment = dict(settings.env)
         self.url = ""
-        self.context: TrialContext | None = None  # between trials the line answers nobody
+        self.context: TrialContext | None = None  # None between trials, when it refuses every request
         # For a process that forks: the endpoint of the fork that calls from this host and port.
         self.route: Callable[[str, int], ProxyEndpoint | None] | None = None
-        self.watched = True  # its calls are not otherwise noted
         self.open_requests: set[asyncio.Task[Any]] = set()
 
     @asynccontextmanager
@@ -41,9 +44,8 @@ class ProxyEndpoint:
             if self.open_requests:
                 with context.waiting():
                     await asyncio.wait(self.open_requests, timeout=_SECONDS_TO_SETTLE)
-                    if (
-                        context.unanswered.open_streams
-                    ):  # one that the agent left early has its tokens at the end
+                    # A stream that the agent left early has its token counts at the end.
+                    if context.unanswered.open_streams:
                         await asyncio.wait(self.open_requests, timeout=context.services.settings.timeout)
         finally:
             self.context = None

@@ -1,4 +1,4 @@
-"""The model calls that an agent asked for and never got. What it says after one is no answer to the case."""
+"""Tracks the calls that an agent never got a response to. Its output after one is not graded."""
 
 from math import inf
 
@@ -7,15 +7,22 @@ from flipwatch.core.model.trial_error import TrialError
 
 
 class UnansweredCalls:
-    """A question is whatever identifies a request across the agent's own retries and fallbacks."""
+    """The failed calls of one agent or check that no later call has made good.
+
+    A question is a number that identifies a request across the agent's own retries and fallbacks.
+    """
 
     def __init__(self) -> None:
-        self.asked = False
-        self._answered: set[int] = set()
+        self.asked = False  # some request reached the recorder
+        self._answered: set[int | None] = set()
         self._open: dict[int, TrialError] = {}
         self.gave_up: TrialError | None = None  # on a slow call; that counts only if no other was answered
         self.finished_at = inf  # when the agent gave its output, by time.monotonic
         self.open_streams = 0
+
+    @property
+    def has_failures(self) -> bool:
+        return bool(self._open)
 
     def failed(self, question: int, error: TrialError) -> None:
         self._open[question] = error
@@ -25,7 +32,7 @@ class UnansweredCalls:
         if question not in self._answered:
             self._open.setdefault(question, error)
 
-    def answered(self, question: int) -> None:
+    def answered(self, question: int | None) -> None:
         """Coping with a refusal, such as a context that is too long, is the agent's own doing."""
         self._answered.add(question)
         self._open = {

@@ -1,22 +1,14 @@
 """Recording agents, and replaying them with no live call."""
 
 import json
-import random
 import re
-import secrets
 import shutil
-import string
-import uuid
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 import flipwatch
 from flipwatch.core.model.records import ErrorKind, Stage
-from flipwatch.core.model.trace import Replay
-from flipwatch.core.runtime.fixtures import TrialFixtures
-from flipwatch.core.secrets import Secrets
 from tests.model_server import Raw, Say
 from tests.projects import SAYS_YES, command_arm, model_arm, python_arm
 
@@ -102,7 +94,7 @@ def test_each_kind_of_harness_failure_is_told_apart(project, server):
 if not broken: return ask(text)
 if trial.run == 1: time.sleep(60)
 if trial.run == 2: return "yes"
-if trial.run == 3: return ask("a request that was never made")
+if trial.run == 3: return ask(text) + ask("one call more than was recorded")
 return ask(text).replace("yes", "no" if trial.run == 4 else "yes")"""
     agent(project, server, body, repeat=5, timeout=2).run()
     project.write("broken", "")
@@ -161,35 +153,6 @@ def test_exported_fixtures_let_the_control_run_first(project, server):
     assert done.stderr.index("tools") < done.stderr.index("replaying") < done.stderr.index("running")
 
 
-def test_times_and_random_ids_never_cost_a_fixture():
-    luck = random.Random(1)
-
-    def moment():
-        return datetime.fromtimestamp(luck.randrange(2**31) + luck.choice([0, 0.25]), UTC)
-
-    makers = [
-        lambda: moment().isoformat(),
-        lambda: moment().ctime(),
-        lambda: moment().strftime("%A, %B %d, %Y at %I:%M %p"),
-        lambda: str(moment().timestamp()),
-        lambda: str(uuid.UUID(int=luck.getrandbits(128))),
-        lambda: f"{luck.getrandbits(32):08x}",
-        lambda: str(luck.randrange(10**6)),
-        lambda: "".join(luck.choices(string.ascii_letters + string.digits, k=8)),
-        lambda: secrets.token_urlsafe(12),
-    ]
-
-    def request(text):
-        return json.dumps({"messages": [{"role": "user", "content": f"Now {text}. Is it so?"}]}).encode()
-
-    for make in makers * 60:
-        recording = TrialFixtures(Secrets(), None)
-        recording.record("/chat/completions", first := request(make()), b"{}", "", 0, None)
-        replay = TrialFixtures(Secrets(), Replay("control", recording.recorded))
-        assert not replay.play("/chat/completions", request("for a new task"))
-        assert replay.play("/chat/completions", second := request(make())), (first, second)
-
-
 @pytest.mark.parametrize(
     ("body", "more", "errors"),
     [
@@ -222,17 +185,6 @@ def test_embeddings_are_paid_for_too(project, server):
     summary = agent(project, server, "ask(text, path='/embeddings'); return ask(text)", prices).run()
     assert (summary.cost, summary.arms[0].models) == (pytest.approx(1.1), ["sim-1"])
     assert [step.kind for step in project.trace().steps] == ["user", "assistant"]
-
-
-def test_parallel_requests_of_one_shape_keep_their_own_fixtures():
-    def request(second, subject):
-        return f'{{"content": "At 10:00:{second}, describe {subject}."}}'.encode()
-
-    recording = TrialFixtures(Secrets(), None)
-    for subject in ("billing", "outages"):
-        recording.record("/chat/completions", request(11, subject), subject.encode(), "", 0, None)
-    replay = TrialFixtures(Secrets(), Replay("control", recording.recorded))
-    assert replay.play("/chat/completions", request(42, "outages")).body == "outages"
 
 
 def test_a_call_that_the_agent_cancels_is_no_fault_live_or_in_the_control(project, server):
