@@ -4,8 +4,12 @@ import json
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from flipwatch.core.explain.matching import Likeness, best_matches
-from flipwatch.core.model.trace import Step
+from flipwatch.core.model.trace import Step, Trace
+
+RESPONSE_KINDS = ("reasoning", "assistant", "tool_call", "unread")
 
 # What a match earns: for the same kind and tool, for the same arguments too, and for the same text.
 # One tool call outweighs a long run of chat, so that calls anchor the alignment.
@@ -55,3 +59,36 @@ def _keys(steps: Sequence[Step]) -> tuple[list[tuple[str, ...]], ...]:
         actions.append((*shape, arguments))
         texts.append((*shape, step.text))
     return shapes, actions, texts
+
+
+def numbered_steps(trace: Trace) -> list[Step]:
+    """Return a recorded trace's steps with their calls' numbers, which version-1 files do not hold."""
+    if trace.calls or any(step.call for step in trace.steps):
+        return trace.steps
+    steps, responses, answering = [], 0, False
+    for step in trace.steps:
+        answering = step.kind in RESPONSE_KINDS and (answering or step.seconds is not None)
+        responses += answering and step.seconds is not None
+        steps.append(structs.replace(step, call=responses + (not answering)))
+    return steps if responses else trace.steps
+
+
+def count_calls(trace: Trace) -> int:
+    return trace.calls or max((s.call for s in numbered_steps(trace) if s.kind in RESPONSE_KINDS), default=0)
+
+
+def behaviour(trace: Trace) -> int | None:
+    """Return a hash of all that the model said and did, or None if the trace holds none of it."""
+    acts = [
+        (step.name, arguments_text(step), step.text)
+        for step in trace.steps
+        if step.kind in ("assistant", "tool_call")
+    ]
+    return hash((trace.output, *acts)) if trace.output or acts else None
+
+
+def repeats(trace: Trace, original: Trace) -> bool:
+    """Return whether every response is known to be the same in both."""
+    # An agent that reports its own steps, or a call that was not understood, may hide a difference.
+    seen = {step.call for step in trace.steps if step.kind in ("assistant", "tool_call")} - {0}
+    return len(seen) == trace.calls == count_calls(original) and behaviour(trace) == behaviour(original)

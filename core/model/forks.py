@@ -1,10 +1,6 @@
 """Forks: what a user asks for, and what is kept of each fork beside its trial."""
 
-from typing import Annotated, Literal
-
-from msgspec import Meta, Struct
-
-MAX_FORKS = 10_000  # for `repeat` and `budget`
+from msgspec import Struct
 
 
 class ForkRequest(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -12,10 +8,18 @@ class ForkRequest(Struct, kw_only=True, forbid_unknown_fields=True, omit_default
 
     case: str
     arm: str | None = None  # None: the arm with the case's worst failure
-    run: Annotated[int, Meta(ge=1)] | None = None  # None: a run already forked, else the worst failure
-    at: Annotated[int, Meta(ge=0)] | None = None  # responses to replay, with the code as it is now
-    repeat: Annotated[int, Meta(ge=1, le=MAX_FORKS)] | None = None  # forks to run with `at`
-    budget: Annotated[int, Meta(ge=1, le=MAX_FORKS)] | None = None  # of a search, in whole trials
+    run: int | None = None  # None: a run already forked, else the worst failure
+    at: int | None = None  # responses to replay, with the code as it is now
+    repeat: int | None = None  # forks to run with `at`
+    budget: int | None = None  # of a search, in whole trials
+
+
+class SearchSettings(Struct):
+    """What a search was run with. Its finding can be computed again from these and its forks' results."""
+
+    budget: int  # in whole trials
+    other_runs: tuple[int, int]  # how many of the case's other runs passed, and failed
+    start: int = 1  # counts the times that the search was started or resumed
 
 
 class Fork(Struct, omit_defaults=True):
@@ -26,14 +30,11 @@ class Fork(Struct, omit_defaults=True):
     run: int  # of the original trial
     number: int  # its run among the case's forks
     replayed: int  # calls
-    passed: bool | None = None  # whether it avoided the original's failure; None without a verdict
+    calls: int = 0  # of the original trial
+    passed: bool | None = None  # whether it avoided the original's failure; None after an error
     live_calls: int = 0
-    # "strayed": a replayed request differed from its recording.
-    # "repeated": the model said and did exactly what it did in the original.
-    course: Literal["new", "strayed", "repeated"] = "new"
-    batch: int = 0  # 0 in a search; each use of `at` takes the next number
-    changes: list[str] = []  # to the suite and code since the experiment ran
-    # What a search was started with, so that its finding can be computed again from its forks alone.
-    budget: int = 0
-    other_runs: tuple[int, int] = (0, 0)  # passes and fails
-    volatile: list[str] = []
+    strayed: bool = False  # a replayed request differed from its recording, or was never made
+    repeated: bool = False  # the model said and did exactly what it did in the original
+    search: SearchSettings | None = None  # None for a fork from a chosen point
+    batch: int = 0  # for those: each request takes the trial's next number
+    changes: list[str] = []  # and what had changed in the suite and code since the experiment ran
