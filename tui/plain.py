@@ -43,7 +43,7 @@ class PlainProgress:
     """Prints a runner's events: a line of counts now and then, and the first errors and sev-1s."""
 
     def __init__(self, *, warned: bool = False) -> None:
-        self._warned = warned
+        self._warned, self._stage = warned, "live"
         self._pace, self._done_at_start = _Pace(), 0
         self._counts: Counter[str] = Counter()
 
@@ -53,6 +53,7 @@ class PlainProgress:
         if isinstance(event, TrialFinished):
             self._count(event)
         elif isinstance(event, Started):
+            self._stage = event.stage
             self._pace, self._done_at_start, self._counts = _Pace(), event.done, Counter()
             if event.stage == "control" and not self._warned:
                 say(CONTROL_WARNING)
@@ -63,11 +64,17 @@ class PlainProgress:
                 "fork": "forking",
             }[event.stage]
             left = f"{event.total - event.done:,} of {event.total:,} planned"
+            if event.stage == "fork":
+                left = f"with up to {counted(event.total - event.done, 'live call')}"
             say(f"{one_line(event.name)}: {doing} {left}, in {event.path}")
         elif isinstance(event, Progressed) and self._pace.due():
             parts = [f"{event.done:,}/{event.total:,}"]
             parts += [f"{count:,} {word}" for word, count in sorted(self._counts.items())]
-            if (made := event.done - self._done_at_start) and event.done < event.total:
+            if (
+                (made := event.done - self._done_at_start)
+                and event.done < event.total
+                and self._stage != "fork"
+            ):
                 seconds = (time.monotonic() - self._pace.started) / made * (event.total - event.done)
                 parts.append(f"{duration(seconds)} left")
             if event.paused:

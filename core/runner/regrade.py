@@ -17,7 +17,7 @@ from flipwatch.core.runner import run_configs
 from flipwatch.core.runner.session import Session
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.store.run_config import CODE, RunConfig
-from flipwatch.core.suite.identity import changes, check_files, identity, set_case_digests
+from flipwatch.core.suite.identity import arm_code, changes, identity, set_case_digests
 from flipwatch.core.suite.load import build_suite
 from flipwatch.core.suite.model import Suite
 from flipwatch.core.wording import listed, one_line
@@ -80,10 +80,8 @@ def regraded_design(original: ExperimentFile, suite: Suite) -> Design:
 
 def regraded_config(config: RunConfig, suite: Suite) -> RunConfig:
     """Keep the digests of the agents' code as it ran, so that adding runs notices a change."""
-    described, own = run_configs.describe(config, suite), {CODE + file for file in check_files(suite)}
-    described.identity |= {
-        name: digest for name, digest in config.identity.items() if name.startswith(CODE) and name not in own
-    }
+    described, agents = run_configs.describe(config, suite), {CODE + file for file in arm_code(suite)}
+    described.identity |= {name: digest for name, digest in config.identity.items() if name in agents}
     return described
 
 

@@ -50,7 +50,7 @@ class Rejudge:
             if check.kind != "judge":
                 continue
             context = self._harness.context(TrialRequest(*cell))
-            record = Rejudgement(*cell, first.name, outcome_of(first), [], [])
+            record = Rejudgement(*cell, check.label, outcome_of(first), [], [])
             for _ in range(self._times):
                 result, remedy = await run_check(context, check, output)
                 if context.capped:

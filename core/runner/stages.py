@@ -1,7 +1,6 @@
 """Runs the stages of a job: live trials, a control, a rejudging or forks."""
 
 import asyncio
-import tempfile
 from collections import deque
 from collections.abc import Callable
 from contextlib import AsyncExitStack, aclosing
@@ -90,9 +89,13 @@ class Stages:
         try:
             await stages[item.task](item)
         except FlipwatchError as error:
+            if item.task == "fork":
+                self._session.progress.fork_reason = str(error)
+            # A viewer's request must not end a paid run.
             if not item.by_viewer or self._session.writer.failure:
                 raise
-            self._session.note(str(error))  # a viewer's request must not end a paid run
+            if item.task != "fork":
+                self._session.note(str(error))
 
     def _on_request(self, request: Request) -> None:
         session, action, case = self._session, request.action, request.case
@@ -153,8 +156,7 @@ class Stages:
 
             children = Children(Path(opened.config.folder))
             self._cleanup.push_async_callback(children.close)
-            scratch = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="flipwatch-")))
-            return Repeats(self._session, opened.config, children, scratch, errors=errors)
+            return Repeats(self._session, opened.config, children, children.scratch, errors=errors)
         prepared = opened.prepared = opened.prepared or await self._resume_suite()
         return Live(self._session, prepared.suite, prepared.executor, prepared.warm, errors=errors)
 
@@ -203,6 +205,7 @@ class Stages:
         from flipwatch.core.runner.forks import ForkWork
 
         session, opened = self._session, self._opened
+        session.progress.fork_reason = ""
         await session.committed()
         opened.experiment.refresh()
         suite, changed = run_configs.suite_to_fork(opened.experiment, opened.config)
@@ -212,6 +215,7 @@ class Stages:
             await executor.prepare()
             session.budget.check()
             await session.drive("fork", work)
+            session.progress.fork_reason = session.stop_reason
 
 
 def _extend(live: LiveWork, runs: int, case: int | None) -> None:

@@ -1,6 +1,5 @@
 """What trials share: connections, throttles, worker processes and the loopback server."""
 
-import tempfile
 import time
 from collections.abc import Callable, Hashable
 from contextlib import AsyncExitStack
@@ -65,10 +64,6 @@ class Services:
         children = Children(self.settings.folder)
         self._cleanup.push_async_callback(children.close)
         return children
-
-    @cached_property
-    def scratch(self) -> Path:
-        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="flipwatch-")))
 
     def throttle(self, base_url: str, model: str, per_minute: float | None) -> Throttle:
         if (base_url, model) not in self._throttles:

@@ -8,12 +8,12 @@ import msgspec
 
 from flipwatch.core.model.results import CaseInfo
 from flipwatch.core.runtime.component import Component
+from flipwatch.core.runtime.sources import read_sources
 from flipwatch.core.store.case_digests import case_digests, code_key, digest
 from flipwatch.core.store.run_config import CODE
 from flipwatch.core.suite.model import Suite
 
 _FREE_TO_CHANGE = ("rate_limit", "api_key_env")
-_CODE_SUFFIXES = (".py", ".sh", ".js", ".mjs", ".ts", ".rb")
 
 
 def identity(suite: Suite) -> dict[str, str]:
@@ -26,8 +26,10 @@ def identity(suite: Suite) -> dict[str, str]:
     for case in suite.cases:
         filled = {name: value for name, value in case.variables.items() if value != ""}
         parts[f"case {case.id!r}"] = [filled, list(map(_essentials, suite.own_checks.get(case.id, ())))]
-    for file in _code_files(suite, [component for _, component in suite.components()]):
-        parts[CODE + file] = (suite.folder / file).read_bytes()
+    parts |= {
+        CODE + file: content
+        for file, content in _code(suite, [each for _, each in suite.components()]).items()
+    }
     return {name: digest(value) for name, value in parts.items()} | rule_identity(suite.tables)
 
 
@@ -42,30 +44,35 @@ def changes(before: dict[str, str], after: dict[str, str], *, free: Collection[s
     return [
         f"{name} {'was added' if name not in before else 'was removed' if name not in after else 'changed'}"
         for name in before | after
-        if before.get(name) != after.get(name) and not name.startswith(tuple(free))
+        if before.get(name) != after.get(name)
+        and not name.startswith(tuple(free))
+        # A newly imported file shows in the one that imports it, and version 1 followed no imports.
+        and (name in before or not name.startswith(CODE))
     ]
 
 
 def set_case_digests(cases: list[CaseInfo], suite: Suite) -> None:
-    arm_files = _code_files(suite, suite.arms.values())
+    arm_files = arm_code(suite)
     code: dict[str, str] = {}
     for check in (*suite.checks, *(check for own in suite.own_checks.values() for check in own)):
         if (key := code_key(msgspec.structs.asdict(check))) and key not in code:
             code[key] = "".join(
                 # Editing an agent must not make its results incomparable.
                 digest(_definition(text, key.rpartition(":")[2]) if file in arm_files else text)
-                for file in _code_files(suite, [check])
-                for text in [(suite.folder / file).read_bytes()]
+                for file, text in sorted(_code(suite, [check]).items())
             )
     digests = case_digests(suite.tables, code)
     for case in cases:
         case.digest = digests[case.id]
 
 
-def check_files(suite: Suite) -> set[str]:
-    """Return the files that hold checks' code and no arm's."""
-    every = _code_files(suite, [component for _, component in suite.components()])
-    return set(every) - set(_code_files(suite, suite.arms.values()))
+def arm_code(suite: Suite) -> set[str]:
+    """Return the names of the files that hold the arms' code."""
+    return set(_code(suite, suite.arms.values()))
+
+
+def _code(suite: Suite, components: Collection[Component]) -> dict[str, bytes]:
+    return read_sources(suite.folder, {name for component in components for name in component.sources()})
 
 
 def _definition(source: bytes, name: str) -> str:
@@ -75,15 +82,6 @@ def _definition(source: bytes, name: str) -> str:
             if getattr(node, "name", None) == name.partition(".")[0]:
                 return ast.unparse(node)
     return ""
-
-
-def _code_files(suite: Suite, components: Collection[Component]) -> list[str]:
-    sources = {source for component in components for source in component.sources()}
-    return sorted(
-        source
-        for source in sources
-        if source.endswith(_CODE_SUFFIXES) and len(source) < 255 and (suite.folder / source).is_file()
-    )
 
 
 def _essentials(component: Component) -> dict[str, object]:

@@ -19,6 +19,7 @@ from flipwatch.tui.plain import PlainProgress, on_terminal, say
 if TYPE_CHECKING:
     from flipwatch.core.model.results import Source
 
+_RESUME_OPTIONS = ("--errors", "--spending-cap DOLLARS")  # each is needed if the reason names it
 _STATUS = {"pass": ExitStatus.PASS, "blocked": ExitStatus.BLOCKED, "undecided": ExitStatus.UNDECIDED}
 
 
@@ -98,12 +99,20 @@ def _in_background(job: Job, *, detach: bool) -> ExitStatus:
 
 
 def _conclude(source: "Source", path: Path, format: str) -> ExitStatus:
-    status = print_report(source, format)
-    progress, name = source.results.progress, shlex.quote(str(path))
-    if progress.status == "stopped":
-        say(f"{progress.reason}\nTo go on: flipwatch resume {name}")
+    """End on the JSON report, or on a text that fits one screen."""
+    from flipwatch.core.reports.text import brief
+    from flipwatch.core.summary import summarise
+
+    progress = source.results.progress
+    if format == "json":
+        status = print_report(source, format)
     else:
-        say(f"To explore: flipwatch watch {name}")
+        summary = summarise(source.results)
+        click.echo(brief(source, summary), nl=False)
+        status = _STATUS[summary.decision]
+    if progress.status == "stopped":
+        options = "".join(f" {option}" for option in _RESUME_OPTIONS if option.split()[0] in progress.reason)
+        say(f"{progress.reason}\nTo go on: flipwatch resume {shlex.quote(str(path))}{options}")
     return status
 
 

@@ -26,6 +26,9 @@ concurrency = click.option(
     "--concurrency", type=click.IntRange(1, MAX_CONCURRENCY), metavar="N", help="Trials at a time."
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster; 'local' for none.")
+spending_cap = click.option(
+    "--spending-cap", type=click.FloatRange(0, 1e9), metavar="DOLLARS", help="Stop at this cost; 0: never."
+)
 output_file = click.option(
     "--out", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write to this new file."
 )

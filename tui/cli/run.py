@@ -14,9 +14,6 @@ _out = click.option("--out", "path", type=click.Path(dir_okay=False), help="The 
 _timeout = click.option(
     "--timeout", type=options.POSITIVE, metavar="SECONDS", help="The deadline of a trial."
 )
-_cap = click.option(
-    "--spending-cap", type=click.FloatRange(0, 1e9), metavar="DOLLARS", help="Stop at this cost; 0: never."
-)
 
 
 _FOR_SUITES = {"aa", "fixtures", "scheduler", "spending_cap", "against", "share"}
@@ -53,7 +50,7 @@ def carry_out(
 @options.as_json
 @_detach
 @_timeout
-@_cap
+@options.spending_cap
 @click.option("--case", "cases", multiple=True, metavar="GLOB", help="Run only these cases.")
 @click.option("--family", "families", multiple=True, metavar="NAME", help="Run only this family's cases.")
 @click.option("--arm", "arms", multiple=True, metavar="NAME", help="Run only this arm.")
@@ -97,7 +94,7 @@ def run(**given: Any) -> None:
 @options.as_json
 @_detach
 @_timeout
-@_cap
+@options.spending_cap
 @options.scheduler
 @click.option(
     "--accept-code-change", is_flag=True, help="Go on although the agent's or a check's code changed."
@@ -111,7 +108,7 @@ def resume(file: str | None, **given: Any) -> None:
 @click.argument("file", type=click.Path(dir_okay=False))
 @_out
 @options.concurrency
-@_cap
+@options.spending_cap
 @options.as_json
 def regrade(file: str, **given: Any) -> None:
     """Grade stored trials with the suite's present checks.

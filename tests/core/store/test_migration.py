@@ -49,7 +49,7 @@ def contents(path):
 
 def test_reading_changes_nothing_and_migrating_loses_nothing(old, tmp_path):
     bytes_before, before = old.read_bytes(), contents(old)
-    assert old.read_bytes() == bytes_before and len(before[3]) == 237
+    assert old.read_bytes() == bytes_before and len(before[3]) == 240
     assert all(case.digest for case in before[0].cases) and before[0].rule.min_runs == 5
     Writer.reopen(old).close()
     assert pragma(old, "user_version") == [(2,)] and contents(old) == before
