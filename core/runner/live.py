@@ -114,11 +114,11 @@ class Live:
         self._watch_for_bypass(result.trial)
         if again:
             self._carry_over(cell, result)
+        if shared:
+            shared.finished(slot, result)
         session.save(slot.stage, result, again=again)
         self._scheduler.record(slot, result.trial)
         self.done, self._unstored = self.done + live, self._unstored - 1
-        if shared:
-            shared.finished(slot, result.fixtures)
 
     def _watch_for_bypass(self, trial: Trial) -> None:
         if trial.arm in self._recorded_arms:

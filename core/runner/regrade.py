@@ -9,7 +9,7 @@ from msgspec import structs
 
 from flipwatch.core.errors import InputError
 from flipwatch.core.harness.executor import Executor, Regrade, TrialRequest, TrialResult
-from flipwatch.core.model.records import Outcome, Stage, TrialKey
+from flipwatch.core.model.records import ErrorKind, Outcome, Stage, TrialKey
 from flipwatch.core.model.results import CaseInfo, Design, Regrading
 from flipwatch.core.model.trace import Trace
 from flipwatch.core.parsing.documents import as_text
@@ -144,6 +144,8 @@ class RegradeWork:
         assert trial
         stored = Regrade(trial, original.trace(*key, stage) or Trace(), original.fixtures(*key, stage))
         model, worker = original.results.labels[trial.model], original.results.labels[trial.worker]
+        if trial.error == ErrorKind.GRADER:  # the same reply would break the check again
+            stored.fixtures = [fixture for fixture in stored.fixtures if not fixture.check]
         if trial.outcome == Outcome.ERROR and not trial.digest:
             result = TrialResult(trial, stored.trace, stored.fixtures)
         else:

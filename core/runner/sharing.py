@@ -1,12 +1,22 @@
-"""Orders the trials of an experiment whose arms share calls."""
+"""Orders the trials of arms that share calls, and says how more could have been shared."""
 
+import math
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice, product
 
-from flipwatch.core.model.records import Outcome
+from flipwatch.core.harness.executor import TrialResult
+from flipwatch.core.model.records import Flag, Outcome
+from flipwatch.core.model.results import Spend
 from flipwatch.core.model.trace import Fixture, Replay
 from flipwatch.core.runner.scheduler import Slot
+from flipwatch.core.runtime.sharing import first_obstacle, possible_saving
 from flipwatch.core.store.experiment import ExperimentFile
+from flipwatch.core.wording import counted, money, one_line
+
+_MOST_PAIRS = 200  # of trials, read back for advice
+_LITTLE_SHARED = 0.1  # of all calls
 
 
 @dataclass
@@ -14,7 +24,8 @@ class _Group:
     """The arms of one case and run."""
 
     left: int  # that have yet to finish
-    fixtures: list[Fixture]  # of those that have
+    fixtures: list[Fixture] = field(default_factory=list)  # of those that have
+    outputs: set[int] = field(default_factory=set)  # their digests
     busy: bool = False
     waiting: deque[Slot] = field(default_factory=deque)
 
@@ -44,8 +55,12 @@ class SharedCalls:
         fixtures = self._groups[slot.case, slot.run].fixtures
         return Replay("shared", fixtures) if fixtures else None
 
-    def finished(self, slot: Slot, fixtures: list[Fixture]) -> None:
-        group = self._groups[slot.case, slot.run]
+    def finished(self, slot: Slot, result: TrialResult) -> None:
+        """Call before the result is stored. It lets the next arm of the case and run start."""
+        group, fixtures = self._groups[slot.case, slot.run], result.fixtures
+        if result.trial.digest not in group.outputs:  # the agent made something else of the same responses
+            result.trial.flags &= ~Flag.UNTOUCHED.value
+        group.outputs.add(result.trial.digest)
         group.fixtures, group.left, group.busy = (
             group.fixtures + fixtures,
             group.left - 1,
@@ -57,11 +72,53 @@ class SharedCalls:
             del self._groups[slot.case, slot.run]
 
     def _load(self, case: int, run: int) -> _Group:
-        results, group = self._experiment.results, _Group(0, [])
+        results, group = self._experiment.results, _Group(0)
         for arm, info in enumerate(results.design.arms):
             trial = results.trials.find(arm, case, run)
             if trial and (trial.outcome != Outcome.ERROR or (arm, case, run) not in self._redo):
                 group.fixtures += self._experiment.fixtures(arm, case, run)
+                group.outputs.add(trial.digest)
             elif not info.stored:
                 group.left += 1
         return group
+
+
+ADVICE_OPENINGS = ("Few calls were shared", "The arms sent identical requests")
+
+
+def sharing_advice(experiment: ExperimentFile, spend: Spend, volatile: list[str]) -> str:
+    """Say why few calls were shared or, without sharing, what it would have saved. Else return ""."""
+    design = experiment.results.design
+    pairs = islice(_recorded_pairs(experiment, experiment.results.progress.runs), _MOST_PAIRS)
+    if not design.share:
+        savings = [possible_saving(*pair, volatile) for pair in pairs]
+        if not (calls := sum(saving.calls for saving in savings)):
+            return ""
+        dollars = sum(saving.dollars for saving in savings)
+        worth = "" if math.isnan(dollars) or not dollars else f" ({money(dollars)})"
+        sample = f" in the first {_MOST_PAIRS} pairs of trials" if len(savings) == _MOST_PAIRS else ""
+        return f"{ADVICE_OPENINGS[1]}: --share would have saved at least {counted(calls, 'call')}{worth}{sample}."
+    if spend.shared_calls > _LITTLE_SHARED * (spend.calls + spend.shared_calls):
+        return ""
+    if not (obstacle := next(filter(None, (first_obstacle(*pair, volatile) for pair in pairs)), None)):
+        return ""
+    found = obstacle.difference
+    advice = f"{ADVICE_OPENINGS[0]}. The arms' requests first differ in {found.place}"
+    if found.recorded or found.sent:
+        advice += f": {one_line(found.recorded, 80)!r} against {one_line(found.sent, 80)!r}"
+    if obstacle.volatile:
+        patterns = ", ".join(f"'{pattern}'" for pattern in [*volatile, obstacle.volatile])
+        return f"{advice}. That is a time; to ignore it, put this in the suite: volatile = [{patterns}]"
+    return f"{advice}."
+
+
+def _recorded_pairs(experiment: ExperimentFile, runs: int) -> Iterator[tuple[list[Fixture], list[Fixture]]]:
+    """Yield the baseline's and a candidate's fixtures for the first cases and runs that both recorded."""
+    results = experiment.results
+    arms, cases = range(1, len(results.design.arms)), range(len(results.design.cases))
+    keys = product(range(1, runs + 1), cases, arms)
+    for run, case, arm in islice(keys, 2 * _MOST_PAIRS):
+        if (baseline := experiment.fixtures(0, case, run)) and (
+            candidate := experiment.fixtures(arm, case, run)
+        ):
+            yield baseline, candidate

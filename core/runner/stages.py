@@ -29,6 +29,7 @@ from flipwatch.core.runner.opening import (
 from flipwatch.core.runner.regrade import RegradeWork, suite_to_regrade
 from flipwatch.core.runner.rejudge import DEFAULT_TIMES, Rejudge
 from flipwatch.core.runner.session import LiveWork, Session
+from flipwatch.core.runner.sharing import ADVICE_OPENINGS, sharing_advice
 from flipwatch.core.secrets import Secrets
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.suite.identity import set_case_digests
@@ -134,6 +135,17 @@ class Stages:
             self._agenda.append(_Item("live"))
         else:
             live.conclude()
+            await self._advise_on_sharing()
+
+    async def _advise_on_sharing(self) -> None:
+        session, prepared = self._session, self._opened.prepared
+        if prepared and len(session.design.arms) > 1 and not self._opened.config.aa:
+            await session.committed()
+            for opening in ADVICE_OPENINGS:
+                session.retract(opening)
+            spend, volatile = session.budget.meter.spend, prepared.suite.settings.volatile
+            if advice := sharing_advice(session.experiment, spend, volatile):
+                session.note(advice)
 
     async def _run_regrade(self, file: Path, item: _Item) -> None:
         session, opened = self._session, self._opened
