@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # the summary's structs load numpy
 
 # "measured" is a pass of one arm that had no minimum to meet.
 Standing = Literal["pass", "blocked", "undecided", "measured"]
-NextAction = Literal["", "open", "resume", "errors", "cap", "runs", "review", "history"]
+NextAction = Literal["", "open", "reasons", "resume", "errors", "cap", "runs", "review", "history"]
 _NAME_WIDTH = 40
 
 
@@ -47,7 +47,7 @@ _ACTIONS: dict[str, NextAction] = {
     "critical_error": "errors",
     "review": "review",
     "suspect": "resume",
-    "noncompliant": "open",
+    "noncompliant": "reasons",
     "unlike_files": "history",
 }
 
@@ -131,6 +131,12 @@ def deciding_interval(one: Comparison) -> Interval | None:
     return one.suite_interval or one.interval
 
 
+def finding_word(one: Comparison) -> str:
+    """The finding. "Unproven" would read as a doubt beside a pass, so that case says "not worse"."""
+    cleared = one.possible_loss is not None and one.margin is not None and one.possible_loss < one.margin
+    return "not worse" if one.finding == "unproven" and cleared else one.finding
+
+
 def comparison_figures(one: Comparison) -> str:
     """As in "Pass rate: main 92%, pr 86%, a change of −6 points [−9, −3] on 50 cases × 5 runs"."""
     scale = Scale.of(one.metric)
@@ -191,7 +197,7 @@ def _after_pass(summary: Summary, decided: Standing) -> NextStep:
 def _next_step(summary: Summary, reason: Reason) -> NextStep:
     advice = reason.advice[:1].lower() + reason.advice[1:].rstrip(".")
     if reason.decision == "blocked":
-        return NextStep(advice or "see what went wrong", "open")
+        return NextStep(advice or "see what went wrong", "reasons")
     if summary.status == "running":
         return NextStep("wait for the run to end")
     if summary.status == "stopped":

@@ -58,7 +58,7 @@ async def test_results_that_are_replaced_under_an_open_view_are_followed():
     async with opened(source) as pilot:
         await pilot.press("end", "right_square_bracket", "d")
         source.results, source.changed = plain(["another"], 1).results, True
-        await until(pilot, lambda: "PASS" in text(pilot.app))
+        await until(pilot, lambda: "MEASURED" in text(pilot.app))
         await pilot.press("escape")
         await until(pilot, lambda: "another run 1" in text(pilot.app, "#grid"))
         assert "outage" not in text(pilot.app)

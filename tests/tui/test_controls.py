@@ -113,7 +113,7 @@ async def test_a_repeated_command_is_offered_no_control(abandoned):
 
 
 async def test_a_refused_request_is_shown(abandoned, monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise StoreError("the suite has [changed]")
 
     monkeypatch.setattr("flipwatch.core.runner.requests.request", refuse)

@@ -9,16 +9,17 @@ from flipwatch.core.model.comparison import Comparison
 from flipwatch.core.model.rule import Scoring
 from flipwatch.core.reports.outline.scores import best_scores
 from flipwatch.core.wording import SIMILAR_CASES, THIS_SUITE, Scale, one_line, score
-from flipwatch.core.wording.conclusion import deciding_interval
+from flipwatch.core.wording.conclusion import deciding_interval, finding_word
 from flipwatch.core.wording.glyphs import NONCOMPLIANT
 from flipwatch.tui.snapshot import SummarySnapshot
 from flipwatch.tui.widgets.names import fit, short
 from flipwatch.tui.widgets.plots import Axis, ruler, strip
 from flipwatch.tui.widgets.text_pane import PaneLine, line
 
-FINDINGS = {
+_FINDINGS = {
     "better": ("▲ better", "bold $pass"),
     "worse": ("▼ worse", "bold $fail"),
+    "not worse": ("✓ not worse", "bold $pass"),
     "equivalent": ("= equivalent", "bold $primary"),
     "unproven": ("? unproven", "bold $fault"),
 }
@@ -43,7 +44,7 @@ def difference_lines(comparison: Comparison, width: int) -> list[PaneLine]:
     names = (" − ".join(short(name, (width - 3) // 2) for name in pair), "bold")
     scale = Scale.of(comparison.metric)
     figures = f" {scale.difference(comparison.difference, deciding_interval(comparison))}"
-    finding, style = FINDINGS[comparison.finding]
+    finding, style = _FINDINGS[finding_word(comparison)]
     if comparison.finding in ("better", "worse") and not comparison.extends and comparison.cases > 1:
         finding += f" on {THIS_SUITE.label}"
     lines = [Content.styled(*names)]

@@ -23,7 +23,7 @@ class FlipsPane(TextPane):
     HELP = "Cases whose verdict changes between identical runs. Open one to see a pass beside a fail."
     WORDS: ClassVar = {
         "flip": "A case with different verdicts, out of the cases with two graded runs or more.",
-        "hard": "A case that fails the same way every time. That is a bug to fix, not noise.",
+        "always fail": "A case that fails the same way every time. That is a bug to fix, not noise.",
         "pass@k": "The chance that at least one of k runs passes.",
         "pass^k": "The chance that all k runs pass: what a user who asks k times needs.",
         "judge alone": "How often the judge changes its verdict on the same trace. Rejudge measures it.",
@@ -61,7 +61,7 @@ def _rates(arms: list[ArmSummary], width: int) -> Iterator[PaneLine]:
     if any(arm.judge for arm in arms):
         judged = [_share(arm.judge.flipping, arm.judge.traces) if arm.judge else NO_FIGURE for arm in arms]
         columns["judge alone flips", "judge alone"] = judged
-    columns["always fail", "hard"] = [f"{len(arm.hard_cases):,}" for arm in arms]
+    columns["always fail", "always fail"] = [f"{len(arm.hard_cases):,}" for arm in arms]
     columns[f"pass^{k} (all)", f"pass^{k}"] = [percent(arm.pass_all.get(str(k))) for arm in arms]
     columns[f"pass@{k} (any)", f"pass@{k}"] = [percent(arm.pass_any.get(str(k))) for arm in arms]
     names: list[list[Text]] = [[(short(arm.name, width // 4), "bold")] for arm in arms]

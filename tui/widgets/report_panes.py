@@ -61,6 +61,7 @@ class ComparisonPane(TextPane):
         **estimates.INTERVAL_WORDS,
         "pair": "The same case and run in both arms. Only pairs that differ tell the arms apart.",
         "p": "The chance of a gap this large between identical arms. Withheld until the plan ends.",
+        "not worse": "A loss as large as the rule's margin is ruled out.",
         "equivalent": "The difference is shown to be within the rule's margin.",
         "unproven": "Neither a difference nor equivalence has been shown.",
         "exploratory": "Not named by the rule: a lead to follow up, not a finding.",

@@ -151,16 +151,18 @@ def _cut(lines: list[Content], most: int, hint: str, width: int) -> list[Content
 
 def next_step(step: NextStep, snapshot: Snapshot, in_decision: bool = False) -> str:
     """The step with the key that takes it, from the overview or from the decision view."""
-    keys = {"review": "v", "open": "enter on a case"}
+    keys = {"review": "v", "reasons": "d"}
     commands = {"history": "history FOLDER"}
     if not snapshot.design.imported:
         keys |= {"runs": "+", "resume": "p"}
         commands |= {"errors": "resume --errors", "cap": "resume --spending-cap DOLLARS"}
-    if command := commands.get(step.action):
-        return f"Next: {step.text}: flipwatch {command}"
-    if (key := keys.get(step.action)) is None:
-        return f"Next: {step.text}."
-    return f"Next: {step.text}: press {'esc, then ' if in_decision and step.action != 'open' else ''}{key}."
+    if step.action == ("reasons" if in_decision else "open"):
+        how = "press enter on a case"
+    elif key := keys.get(step.action):
+        how = f"press esc, then {key}" if in_decision else f"press {key}"
+    else:
+        how = f"flipwatch {commands[step.action]}" if step.action in commands else ""
+    return f"Next: {step.text} ({how})." if how else f"Next: {step.text}."
 
 
 def _progress(progress: Progress, summary: Summary | None) -> Iterator[Content]:

@@ -97,6 +97,7 @@ def _command(source: Source, step: NextStep) -> str:
         return "flipwatch history FOLDER" if step.action == "history" else ""
     commands = {
         "open": f"flipwatch watch {file}",
+        "reasons": f"flipwatch watch {file}",
         "review": f"flipwatch watch {file}",
         "resume": f"flipwatch resume {file}",
         "errors": f"flipwatch resume {file} --errors",

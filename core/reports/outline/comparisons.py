@@ -26,11 +26,11 @@ from flipwatch.core.reports.outline.blocks import (
 )
 from flipwatch.core.reports.outline.intervals import axis_around
 from flipwatch.core.wording import NO_FIGURE, SIMILAR_CASES, THIS_SUITE, Scale, counted
-from flipwatch.core.wording.conclusion import comparison_figures, deciding_interval
+from flipwatch.core.wording.conclusion import comparison_figures, deciding_interval, finding_word
 
 _MOST_IN_FULL = FEW_ARMS - 1  # more comparisons than this share one table
 _TONES: dict[str | None, Tone] = {
-    **dict.fromkeys(("better", "fixed", "cleared", "pass"), "pass"),
+    **dict.fromkeys(("better", "not worse", "fixed", "cleared", "pass"), "pass"),
     **dict.fromkeys(("worse", "still failing", "newly failing", "broken", "blocked"), "blocked"),
     **dict.fromkeys(("unproven", "not shown yet", "waiting", "undecided"), "undecided"),
 }
@@ -120,7 +120,7 @@ def _link(one: Comparison, case: str) -> CaseLink:
 
 def _row(one: Comparison) -> list[str]:
     change = Scale.of(one.metric).difference(one.difference, deciding_interval(one))
-    return [one.candidate, f"{one.cases:,}", change, _toned(one.finding)]
+    return [one.candidate, f"{one.cases:,}", change, _toned(finding_word(one))]
 
 
 def _difference(one: Comparison) -> list[Block]:
@@ -145,7 +145,7 @@ def _difference(one: Comparison) -> list[Block]:
     method.append(wording.p_value(one.p) if one.p is not None else "")
     basis = f" The gate goes by the interval for {THIS_SUITE.label}." if len(bars) > 1 else ""
     unsteady = " Whole runs differ more than their trials explain, which widens it." if one.unsteady else ""
-    finding = f"Finding: {one.finding} ({'; '.join(filter(None, method))}).{basis}{unsteady}"
+    finding = f"Finding: {finding_word(one)} ({'; '.join(filter(None, method))}).{basis}{unsteady}"
     return [*blocks, Paragraph(finding, "quiet")]
 
 
@@ -246,8 +246,11 @@ def _secondary(one: Comparison) -> list[Block]:
         scale, means = Scale.of(measure.metric), (measure.baseline, measure.candidate)
         if measure.metric.startswith("sev"):
             figures = [NO_FIGURE if count is None else f"{count:,.0f}" for count in means]
+            change = f"{(means[1] or 0) - (means[0] or 0):+,.0f}".replace("-", "−")
         else:
             figures = list(map(scale.value, means))
+            difference = None if means[0] is None or means[1] is None else means[1] - means[0]
+            change = scale.difference(difference, measure.interval)
         p = f", {wording.p_value(measure.p)}" if measure.finding and measure.p is not None else ""
         finding = (
             [Toned((measure.finding or "exploratory") + p, _TONES.get(measure.finding, ""))] if tested else []
@@ -255,7 +258,7 @@ def _secondary(one: Comparison) -> list[Block]:
         return [
             measure.metric.replace("sev", "sev-"),
             *figures,
-            scale.change_span(measure.interval),
+            change,
             *finding,
         ]
 

@@ -208,20 +208,21 @@ def _rule_sentences(summary: Summary) -> Iterator[str]:
             margin += (
                 f" ({100 * rule.default_margin:g}% of the baseline's mean, as the rule states no margin)"
             )
-        demand = "better" if rule.require == "better" else f"not worse by {margin} or more"
-        yield (
-            f"A candidate's {METRIC_NOUNS[metric]} must be shown to be {demand}, "
-            f"with α {rule.alpha:g} and at least {counted(rule.min_runs, 'run')}."
+        noun = METRIC_NOUNS[metric]
+        demand = (
+            f"a better {noun}" if rule.require == "better" else f"that any loss of {noun} is under {margin}"
         )
+        runs = counted(rule.min_runs, "run")
+        yield f"A candidate must show {demand}, at α {rule.alpha:g} and with {runs} or more."
         if rule.secondary:
             yield f"Also tested, sharing α: {', '.join(rule.secondary)}."
-        yield "A case or family that it broke blocks it."
-    yield "A sev-1, a failed critical case or a family with no pass blocks."
+    broken = "a broken case or family, " if summary.comparisons else ""
+    yield f"It is blocked by a sev-1, a failed critical case, {broken}or a family with no pass."
     if floors := list(_floors(rule, Scale.of(metric))):
         yield f"Floors: {'; '.join(floors)}."
     if rule.known:
         yield f"Known to fail or flip: {names(rule.known)}."
-    yield f"Over {100 * rule.error_limit:g}% errors leaves it undecided."
+    yield f"It is undecided past {100 * rule.error_limit:g}% errors."
     yield "The run stops once it is decided." if rule.stop_early else "The whole plan runs."
     if rule.adaptive:
         yield "Flipping cases get more of the runs."

@@ -53,7 +53,7 @@ def _noise(arm: ArmSummary, scale: Scale) -> list[Fact]:
 
     spread = [f"Clustered standard error {size(arm.stderr)}."] if arm.stderr else []
     if arm.layers and arm.layers.run_share is not None:
-        spread.append(f"At this many runs, its variance is {wording.noise_split(arm.layers.run_share)}.")
+        spread.append(f"At this many runs the uncertainty is {wording.noise_split(arm.layers.run_share)}.")
     by_run = ""
     if arm.run_sd:
         means = [scale.value(mean) for mean in arm.run_means[:_MOST_RUNS]]

@@ -6,7 +6,6 @@ from math import inf, nan
 import pytest
 
 from flipwatch.core import wording
-from flipwatch.core.model.rule import Rule
 from flipwatch.core.model.summary import ControlSummary
 from flipwatch.core.summary import summarise
 from flipwatch.core.wording import Scale
@@ -39,6 +38,15 @@ def test_headlines_with_little_to_go_on():
         (Scale(rates=True).difference(0.05, (-0.02, 0.12)), "+5 [−2, +12]"),
         (Scale(rates=False).estimate(-0.5, (-1.25, 0.25)), "−0.5000 [−1.250, 0.2500]"),
         (wording.points(-0.0), "0"),
+        (wording.points(1e-17), "0"),
+        (Scale(rates=False).change(1e-17), "0"),
+        (Scale(rates=True).estimate(0.99, (0.9521, 0.99997)), "99% [95–100]"),
+        (Scale(rates=True).estimate(0.99997, (0.99995, 0.99999)), "99.997% [99.995–99.999]"),
+        (Scale(rates=True).difference(-0.6, (-0.99997, -0.003)), "−60 [−100, −0.3]"),
+        (Scale.of("latency").difference(0.25, (-0.1, 2)), "+250 ms [−100 ms, +2.0 s]"),
+        (wording.amount("pass", -0.01), "1 point"),
+        (wording.amount("pass", 0.0004), "0.04 points"),
+        (wording.sample(10, 50, 59), "10 cases, 59 trials"),
         (wording.score(0.00911, signed=True), "+0.0091"),
         (wording.score(12345.6), "12,346"),
         (wording.score(3e-300), "3e−300"),
@@ -69,12 +77,11 @@ def test_no_control_character_survives():
     assert wording.printable("\x1b[2J\u202eé\r\n") == "␛[2J\\u202eé\n"
 
 
-def test_the_control_and_the_rule_in_words():
+def test_the_control_in_words():
     control = ControlSummary(20, 2, {"timeout": 1, "no_fixture": 1}, None, None)
     assert wording.control_line(control) == "2 of 20 replays failed (1 timeout, 1 with no fixture)"
-    words = " ".join(wording.rule_words(Rule(require="better", floor=0.805, family_floor={"outage": 0.5})))
-    assert "must be better on the pass rate (α 0.05, margin 5 points, at least 5 runs)" in words
-    assert "Floors: the suite 80.5%; outage 50%." in words
+    control.inexact = 3
+    assert wording.control_line(control).endswith("; 3 inexact")
 
 
 def test_phrases_and_the_registry_of_reports_import_nothing_heavy():

@@ -90,8 +90,8 @@ async def test_a_backoff_counts_down(monkeypatch):
 async def test_the_decision_names_cases_and_owners_and_a_moved_case_opens_both_arms():
     async with opened(triage()) as pilot:
         await pilot.press("d")
-        assert "1 sev-1 trial › refund-04 owner: refund team" in words(pilot, "#gate")
-        assert "old passes 123 4 lost old fails 6 won 10" in words(pilot, "#comparison")
+        assert "› refund-04 Owner: refund team." in words(pilot, "#gate")
+        assert "old passed 123 4 lost old did not 6 won 10" in words(pilot, "#comparison")
         await pilot.press("tab", "down", "enter")
         assert await opened_trials(pilot) == [TrialAt(0, 19, 2), TrialAt(1, 19, 2)]
 
@@ -128,7 +128,7 @@ async def test_costs_count_only_the_mishaps_that_were_seen():
     source.results.trials.add([Trial(1, 0, 1, Outcome.PASS, flags=Flag.RETRIED)])
     async with opened(source) as pilot:
         await pilot.press("o")
-        assert "retried 0 of 144 1 of 144" in words(pilot, "#costs") and "refused" not in text(pilot.app)
+        assert "retried 0 1" in words(pilot, "#costs") and "refused" not in text(pilot.app)
 
 
 async def test_a_long_name_gives_way_to_its_count():
@@ -138,9 +138,10 @@ async def test_a_long_name_gives_way_to_its_count():
         assert "passes 4 of 5" in words(pilot, "#flips") and "long run 2" in words(pilot, "#sev1")
 
 
-async def test_a_pass_with_no_floor_says_so_and_one_arm_has_no_comparison():
+async def test_one_arm_with_no_floor_shows_no_pass_and_no_comparison():
     async with opened(plain(["a", "b"], 5)) as pilot:
-        assert "the rule sets no floor" in words(pilot, "StatusBar")
+        assert "No minimum pass rate is set" in words(pilot, "StatusBar")
+        assert "MEASURED" in text(pilot.app) and "PASS" not in text(pilot.app)
         await pilot.press("d")
         assert pilot.app.screen.query("#gate") and not pilot.app.screen.query("#comparison")
 
