@@ -10,16 +10,20 @@ import random
 import sys
 import tempfile
 import time
-from collections import deque
+from collections import defaultdict, deque
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
+
+import openpyxl
+import pyarrow.parquet
+from python_calamine import CalamineWorkbook
 
 from benchmarks.commands import FLIPWATCH, timed
 from flipwatch.core.readers import open_results
 from flipwatch.core.readers.archive import Archive
 from flipwatch.core.reports.csv import HEADER
-from flipwatch.core.suite.case_files import read_case_file
+from flipwatch.core.suite.case_files import find_cases
 from tests.core.readers import logs
 from tests.core.readers.figures import lines, written
 
@@ -82,9 +86,62 @@ def cases_yaml(folder, count):
     )
 
 
+def case_rows(count):
+    return [{"id": f"c{at}", "input": f"Ask {at}. " * 12, "expected": str(at % 97)} for at in range(count)]
+
+
+def cases_csv(folder, count):
+    return table(folder, "id,input,expected", (",".join(row.values()) for row in case_rows(count)))
+
+
+def cases_xlsx(folder, count):
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    for row in [["id", "input", "expected"], *(list(row.values()) for row in case_rows(count))]:
+        sheet.append(row)
+    book.save(folder / "c.xlsx")
+    return folder / "c.xlsx"
+
+
+def cases_parquet(folder, count):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(case_rows(count)), folder / "c.parquet")
+    return folder / "c.parquet"
+
+
+def read_cases(path):
+    return find_cases(path.name, {}, path.parent, "suite.toml")
+
+
+def lm_eval(folder, count):
+    marks = [passed for _, _, passed in trials(count // 50)]
+    return logs.lm_eval_run(folder, {f"task_{at}": marks for at in range(50)}).parent
+
+
+def evalplus(found):
+    tasks = defaultdict(list)
+    for case, _, passed in found:
+        tasks[case].append(("pass", "pass" if passed else "fail"))
+    return logs.evalplus(tasks)
+
+
+def swe_bench_logs(folder, count):
+    for at, (_, _, passed) in enumerate(trials(count)):
+        written(folder / f"model/{at}/run_instance.log", "Grading")
+        written(folder / f"model/{at}/report.json", {at: {"patch_exists": True, "resolved": passed}})
+    return folder
+
+
+def deepeval(found):
+    return logs.deepeval_run([logs.deepeval_case(case, case, True, passed) for case, _, passed in found])
+
+
 def plain_parse(path):
     if path.is_dir():
-        deque(map(plain_parse, path.glob("*/result.json")), 0)
+        deque(map(plain_parse, path.rglob("*.json*")), 0)
+    elif path.suffix == ".xlsx":
+        CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    elif path.suffix == ".parquet":
+        pyarrow.parquet.read_table(path).to_pylist()
     elif path.suffix == ".eval":
         archive = Archive(path)
         deque(map(archive.load, archive.members), 0)
@@ -120,6 +177,13 @@ FILES = {  # name: how to make it, and the large size
     "terminal-bench": (document(logs.terminal_bench), 20_000),
     "harbor": (lambda folder, count: logs.harbor_job(folder, trials(count)), 2_000),
     "junit": (lambda folder, count: written(folder / "t.xml", logs.junit(trials(count))), 100_000),
+    "lm-eval": (lm_eval, 100_000),
+    "evalplus": (document(evalplus), 100_000),
+    "swe-bench-logs": (swe_bench_logs, 2_000),
+    "deepeval": (document(deepeval), 20_000),
+    "cases-csv": (cases_csv, 100_000),
+    "cases-xlsx": (cases_xlsx, 100_000),
+    "cases-parquet": (cases_parquet, 100_000),
     "cases-jsonl": (cases_jsonl, 100_000),
     "cases-yaml": (cases_yaml, 20_000),
 }
@@ -151,7 +215,7 @@ def following():
 
 
 def end_to_end():
-    """`flipwatch report` in a process of its own, start-up included. The targets are 5 s and 1 GB."""
+    """`flipwatch report` in a process of its own, start-up included."""
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as maker:
         for name in ("csv", "csv-scores", "csv-report"):
             # A child's peak memory starts from its parent's, so the file is made elsewhere.
@@ -168,9 +232,7 @@ def main(names):
         for count in (200, large) if not names or name in names else ():
             with tempfile.TemporaryDirectory() as folder:
                 path = make(Path(folder), count)
-                ours = (
-                    seconds(read_case_file, path) if "cases" in name else seconds(open_results, [str(path)])
-                )
+                ours = seconds(read_cases, path) if "cases" in name else seconds(open_results, [str(path)])
                 print(
                     f"{name:16}{count:10,}{ours:10.3f}{ours / seconds(plain_parse, path):15.1f}", flush=True
                 )

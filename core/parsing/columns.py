@@ -67,6 +67,8 @@ class Digests:
 
 
 class Cells(NamedTuple):
+    """A column in which each cell is a number, a word or empty."""
+
     numbers: NDArray[np.float64]  # NaN where the cell is empty or a word
     codes: NDArray[np.int32]  # a position in `words`, where 0 is ""
     words: list[str]

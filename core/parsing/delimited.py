@@ -10,7 +10,7 @@ from typing import Any
 
 from flipwatch.core.errors import InputError
 from flipwatch.core.limits import MAX_RESULT_BYTES
-from flipwatch.core.parsing.files import reading
+from flipwatch.core.parsing.files import Malformed, reading
 
 SUFFIXES = (".csv", ".tsv", ".tab")
 _SEPARATORS = ",;\t|"
@@ -143,7 +143,7 @@ class Delimited:
                 line = start + reader.line_num + 1
         except csv.Error as error:
             cause = f"a quotation mark is misplaced or never closed ({error})"
-            raise InputError(self.path, cause, f"line {line}") from None
+            raise Malformed(self.path, cause, f"line {line}") from None
 
     def _holds_data(self, row: list[str]) -> bool:
         text = "".join(row).strip()

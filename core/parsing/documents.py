@@ -9,6 +9,7 @@ import msgspec
 
 from flipwatch.core.errors import InputError
 from flipwatch.core.limits import MAX_NESTING
+from flipwatch.core.parsing.files import Malformed
 
 TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
 _HALF_PAIR = re.compile("[\ud800-\udfff]")
@@ -29,11 +30,11 @@ def parse_json(
         return json.loads(_HALF_PAIR.sub("\ufffd", whole))
     except json.JSONDecodeError as error:
         place = f"line {line or error.lineno}, column {error.colno}"
-        raise InputError(file, f"is not valid JSON: {error.msg.removesuffix(' at')}", place) from None
+        raise Malformed(file, f"is not valid JSON: {error.msg.removesuffix(' at')}", place) from None
     except RecursionError:
         raise InputError(file, TOO_DEEP, place) from None
     except UnicodeError:
-        raise InputError(file, "is not UTF-8 text; save it with the encoding UTF-8", place) from None
+        raise Malformed(file, "is not UTF-8 text; save it with the encoding UTF-8", place) from None
     except ValueError:
         raise InputError(file, "holds a number with too many digits", place) from None
 

@@ -11,6 +11,10 @@ from flipwatch.core.errors import InputError
 from flipwatch.core.limits import MIB
 
 
+class Malformed(InputError):
+    """A file whose syntax is broken, as it would be if it were only partly written."""
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn what can go wrong with reading a file into an `InputError`."""

@@ -43,9 +43,9 @@ def _visible_sheets(path: Path, limit: int) -> dict[str, list[tuple[int, list[st
     try:
         with reading(path), zipfile.ZipFile(path) as archive:
             check_bytes(path, sum(member.file_size for member in archive.infolist()), limit)
-        with CalamineWorkbook.from_path(path, load_merged_cells=True) as workbook:
+        with CalamineWorkbook.from_path(path) as workbook:
             return {
-                sheet.name: _filled_rows(workbook.get_sheet_by_name(sheet.name))
+                sheet.name: _filled_rows(workbook.get_sheet_by_name(sheet.name, load_merged_cells=True))
                 for sheet in workbook.sheets_metadata
                 if sheet.visible == SheetVisibleEnum.Visible
             }
@@ -55,7 +55,7 @@ def _visible_sheets(path: Path, limit: int) -> dict[str, list[tuple[int, list[st
 
 def _filled_rows(sheet: CalamineSheet) -> list[tuple[int, list[str]]]:
     """Return the rows that are not blank, with their numbers."""
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows: list[Any] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges:  # a merged cell belongs to each of its rows
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]

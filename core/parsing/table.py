@@ -23,7 +23,9 @@ _BATCH_ROWS = 1000
 _FLAT_LEVELS = 3
 
 
-class Table(ABC):
+class ColumnTable(ABC):
+    """A table of which the wanted columns are kept in memory, and whose rows are read again on demand."""
+
     lone_comma = ""  # the decimal mark to assume for 1,234; "" if it could be either
 
     def __init__(self, path: Path, wanted: Wanted) -> None:
@@ -65,7 +67,9 @@ class Table(ABC):
             raise InputError(self.path, f"has more than the limit of {4 * MAX_CELLS:,} cells")
 
 
-class DelimitedTable(Table):
+class DelimitedTable(ColumnTable):
+    """A CSV or TSV file."""
+
     def __init__(self, path: Path, wanted: Wanted, is_cut: Callable[[str, str], bool]) -> None:
         """`is_cut` says whether a cell, in the named column, is only the start of a word."""
         super().__init__(path, wanted)
@@ -97,7 +101,7 @@ class DelimitedTable(Table):
         return f"line {self._find(at)[0]}"
 
 
-class _ObjectTable(Table):
+class _ObjectTable(ColumnTable):
     """Rows that are JSON objects. Nested fields become columns such as `usage.input_tokens` and `runs.1`."""
 
     def _add_objects(self, rows: list[Any]) -> None:
@@ -136,6 +140,8 @@ class _ObjectTable(Table):
 
 
 class ListTable(_ObjectTable):
+    """A JSON list that has been parsed whole."""
+
     def __init__(self, path: Path, wanted: Wanted, rows: list[Any]) -> None:
         super().__init__(path, wanted)
         self._rows = rows
@@ -208,6 +214,8 @@ class JsonLines:
 
 
 class LinesTable(_ObjectTable):
+    """A JSONL file, which may still be growing."""
+
     def __init__(self, path: Path, wanted: Wanted) -> None:
         super().__init__(path, wanted)
         self.file = JsonLines(path)

@@ -40,6 +40,8 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
 
 
 class _Builder:
+    """Builds plain values from the parser's events, within the limits of depth and size."""
+
     def __init__(self, events: Iterator[Any], file: object) -> None:
         self._events = events
         self._file = file

@@ -12,20 +12,22 @@ import zstandard
 from flipwatch.core.errors import InputError
 from flipwatch.core.limits import MAX_RESULT_BYTES
 from flipwatch.core.parsing.documents import parse_json
-from flipwatch.core.parsing.files import check_bytes, reading
+from flipwatch.core.parsing.files import Malformed, check_bytes, reading
 
 _ZSTANDARD = 93
 _LOCAL_HEADER = struct.Struct("<26xHH")  # the lengths of the name and of the extra field, which follow
 
 
 class Archive:
+    """A zip file whose members are read one at a time."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
             with reading(path), zipfile.ZipFile(path) as archive:
                 self.members = {member.filename: member for member in archive.infolist()}  # the last one wins
         except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-            raise InputError(path, f"is a damaged or unfinished zip file: {error}") from None
+            raise Malformed(path, f"is a damaged or unfinished zip file: {error}") from None
 
     def size(self, names: Iterable[str]) -> int:
         return sum(self.members[name].file_size for name in names)
@@ -36,9 +38,9 @@ class Archive:
         try:
             data = self._unpack(member)
         except (struct.error, zlib.error, zstandard.ZstdError, ValueError, OverflowError) as error:
-            raise InputError(self.path, f"is damaged: {error}", name) from None
+            raise Malformed(self.path, f"is damaged: {error}", name) from None
         if zlib.crc32(data) != member.CRC:
-            raise InputError(self.path, "is damaged: the checksum is wrong", name)
+            raise Malformed(self.path, "is damaged: the checksum is wrong", name)
         return parse_json(data, f"{self.path}: {name}")
 
     def _unpack(self, member: zipfile.ZipInfo) -> bytes:

@@ -13,7 +13,6 @@ from msgspec import Struct
 from flipwatch.core.errors import InputError
 from flipwatch.core.model.records import Outcome, Usage
 from flipwatch.core.model.trace import Step, Trace
-from flipwatch.core.parsing.files import reading
 from flipwatch.core.parsing.transcript import content_text
 from flipwatch.core.readers.named_scores import NamedScores, numbers_of
 from flipwatch.core.readers.options import ReadOptions
@@ -21,13 +20,16 @@ from flipwatch.core.readers.result_table import (
     ResultTable,
     Row,
     beside,
-    build_sheet,
+    build_table,
     check,
+    end_of,
     errored,
     fault_kind,
     final_answer,
     known,
     load_json,
+    not_ended,
+    set_start,
     set_tokens,
     shaped,
     unix_time,
@@ -35,7 +37,6 @@ from flipwatch.core.readers.result_table import (
 
 ORIGIN = "Harbor"
 RESULT = "result.json"
-_LOG_BYTES = 16_384
 _CUT_NAME = 30  # a trial's name keeps 32 characters of its task's, less any dashes at the end
 # In a file with no `reward_valid`, the reward stands after these: the agent had its chance.
 _AGENTS_OWN = (
@@ -137,26 +138,24 @@ def recognises(document: Any) -> bool:
 def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     if is_job(document):
         return _read_job(document, path, options)
-    sheet = _read_trials([document], path, options)
-    if isfinite(finished := sheet.columns["finished"][0]):
-        sheet.order = finished
-    return sheet
+    table = _read_trials([document], path, options)
+    if isfinite(finished := table.columns["finished"][0]):
+        table.sort_time = finished
+    return table
 
 
 def _read_job(document: dict[str, Any], path: Path, options: ReadOptions) -> ResultTable:
     """The job says whether it finished. Its account of the trials counts only if their folders are gone."""
     listed = [] if has_trials(path) else document.get("trial_results")
     tallied = [] if listed or has_trials(path) else _tallied(shaped(document["stats"], _Stats, path, ORIGIN))
-    sheet = _read_trials(listed or tallied, path, options)
+    table = _read_trials(listed or tallied, path, options)
     if tallied:
-        _refuse_cut_names(sheet, path)
-        sheet.progress.notes.append("The trials' folders are missing, so there are no traces or costs.")
+        _refuse_cut_names(table, path)
+        table.progress.notes.append("The trials' folders are missing, so there are no traces or costs.")
     if "finished_at" in document and not document["finished_at"]:
-        sheet.progress.status = "stopped"
-        sheet.progress.reason = (
-            f"The job plans {document['n_total_trials']} trials, and is still running or was cut short."
-        )
-    return sheet
+        not_ended(table, path, f"The job, which plans {document['n_total_trials']} trials,")
+    set_start(table.design, unix_time(document.get("started_at")))
+    return table
 
 
 def _tallied(stats: _Stats) -> list[dict[str, Any]]:
@@ -182,22 +181,22 @@ def _tallied(stats: _Stats) -> list[dict[str, Any]]:
     return trials
 
 
-def _refuse_cut_names(sheet: ResultTable, path: Path) -> None:
+def _refuse_cut_names(table: ResultTable, path: Path) -> None:
     """Tasks whose names start alike would pass for one task that flips."""
-    runs = np.zeros(len(sheet.design.cases), int)
-    np.maximum.at(runs, sheet.columns["case"], sheet.columns["run"])
-    cut = np.array([len(case.id) >= _CUT_NAME for case in sheet.design.cases])
+    runs = np.zeros(len(table.design.cases), int)
+    np.maximum.at(runs, table.columns["case"], table.columns["run"])
+    cut = np.array([len(case.id) >= _CUT_NAME for case in table.design.cases])
     for at in np.flatnonzero(cut & (runs > runs[~cut].max(initial=1))):
-        cause = f"several tasks may start with {sheet.design.cases[at].id!r}, which is all that it keeps"
+        cause = f"several tasks may start with {table.design.cases[at].id!r}, which is all that it keeps"
         raise InputError(path, f"{cause}; open the job's folder, with its trials' folders")
 
 
 def _read_trials(documents: Any, path: Path, options: ReadOptions) -> ResultTable:
     results = shaped(documents, list[_Trial], path, ORIGIN)
     scores = NamedScores(path, [result.rewards for result in results], options)
-    sheet = build_sheet(path, ORIGIN, [_row(path, result, scores) for result in results], options)
-    sheet.score_name, sheet.errors_fail = scores.name, True
-    return sheet
+    table = build_table(path, ORIGIN, [_row(path, result, scores) for result in results], options)
+    table.score_name, table.errors_fail = scores.name, True
+    return table
 
 
 def _row(path: Path, result: _Trial, scores: NamedScores) -> Row:
@@ -235,10 +234,7 @@ def _trace(path: Path, result: _Trial, broke: bool) -> Trace:
     else:
         binary = {name: value for name, value in trace.scores.items() if value in (0, 1)}
         trace.checks = [check(name, value == 1, result.fault) for name, value in binary.items()]
-    if log := beside(path, "verifier/test-stdout.txt"):
-        with reading(log), log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - _LOG_BYTES))
-            trace.log = file.read().decode(errors="replace")
+    trace.log = end_of(beside(path, "verifier/test-stdout.txt"))
     return trace
 
 

@@ -5,22 +5,25 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from flipwatch.core.errors import FlipwatchError
+from flipwatch.core.errors import FlipwatchError, InputError
 from flipwatch.core.model.records import Outcome, Stage
-from flipwatch.core.model.results import ArmInfo, Progress, Results, Source, check_size
+from flipwatch.core.model.results import ArmInfo, Design, Progress, Results, Source, check_size
 from flipwatch.core.model.trace import Trace
 from flipwatch.core.parsing.documents import TOO_DEEP, too_deep
 from flipwatch.core.parsing.files import reading
 from flipwatch.core.readers.combine import as_arms
-from flipwatch.core.readers.folders import Watched
+from flipwatch.core.readers.folders import WatchedPath
+from flipwatch.core.readers.installed import InstalledReaders
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.result_table import NothingYet, ResultTable, build_sheet
+from flipwatch.core.readers.result_table import NothingYet, ResultTable, build_table
 from flipwatch.core.readers.scores import settle_scores
 from flipwatch.core.store.experiment import ExperimentFile, is_experiment
 
@@ -63,16 +66,21 @@ def _no_collections() -> Iterator[None]:
 
 
 class _Snapshot(NamedTuple):
+    """The results at one moment, replaced whole so that another thread can read a trace meanwhile."""
+
     results: Results
-    sheet: ResultTable
-    rows: dict[Stage, NDArray[np.intp]]  # from a position among a stage's trials to the sheet's row
+    table: ResultTable
+    rows: dict[Stage, NDArray[np.intp]]  # from a position among a stage's trials to the table's row
 
 
 class Imported:
+    """Results read from one or more paths. `wait` lets them be empty at first."""
+
     def __init__(self, named: Sequence[tuple[str, Path]], options: ReadOptions, wait: bool) -> None:
         self._names = [name for name, _ in named]
         self._options = options
-        self._watched = [Watched(path, options) for _, path in named]
+        self._plugins = InstalledReaders()
+        self._watched = [WatchedPath(path, options, self._plugins) for _, path in named]
         self._wait = wait
         self._rest_until = 0.0
         with ExitStack() as on_error, _no_collections():
@@ -102,69 +110,96 @@ class Imported:
         return changed
 
     def trace(self, arm: int, case: int, run: int, stage: Stage = Stage.LIVE) -> Trace | None:
-        results, sheet, rows = self._snapshot
+        results, table, rows = self._snapshot
         trials = results.stage(stage)
         if trials.find(arm, case, run) is None:
             return None
-        try:
-            trace = sheet.trace(int(rows[stage][trials.rows[arm, case, run - 1]]))
-        except (FlipwatchError, AttributeError, LookupError, TypeError, RecursionError) as error:
-            # A trace is read only now, from parts of the file whose shape nothing has checked.
-            return Trace(log=f"This trial's trace cannot be read: {error}")
-        if trace and too_deep([trace.input, trace.expected, *(step.arguments for step in trace.steps)]):
-            return Trace(log=f"This trial's trace {TOO_DEEP}.")
-        return trace
+        return row_trace(table, int(rows[stage][trials.rows[arm, case, run - 1]]))
 
     def close(self) -> None:
         for watched in self._watched:
             watched.close()
 
-    def _sheet(self) -> ResultTable:
+    @property
+    def _problems(self) -> list[str]:
+        return list(self._plugins.problems.values())
+
+    def _table(self) -> ResultTable:
         paths = [watched.path for watched in self._watched]
         try:
-            sheets = [watched.sheet() for watched in self._watched]
-        except NothingYet as lack:
-            if not self._wait:
+            tables = [watched.table() for watched in self._watched]
+        except InputError as error:
+            if not (self._wait and isinstance(error, NothingYet)):
+                # The file may be one that a broken plugin was meant to read.
+                error.args = ("; ".join(dict.fromkeys([*str(error).split("; "), *self._problems])),)
                 raise
-            empty = build_sheet(paths[0].resolve(), "files", [], self._options)
+            empty = build_table(paths[0].resolve(), "files", [], self._options)
             empty.design.arms = [ArmInfo(self._names[0] or empty.design.name)]
-            empty.progress = Progress("running", reason=f"Waiting for the first trial. {lack}")
+            empty.progress = Progress("running", reason=f"Waiting for the first trial. {error}")
             return empty
         self._wait = False  # a file that is emptied later leaves its last results in place
-        return as_arms(paths, self._names, sheets)
+        return as_arms(paths, self._names, tables)
 
     def _assemble(self) -> _Snapshot:
-        sheet = self._sheet()
+        table = self._table()
         file = ", ".join(str(watched.path) for watched in self._watched)
-        design, progress = sheet.design, sheet.progress
-        design.scoring, columns = settle_scores(sheet, self._options, file)
-        stages = columns.pop("stage", None)
-        rows = {Stage.LIVE: np.arange(len(sheet))}
-        if stages is not None:
-            rows = {stage: np.flatnonzero(stages == stage) for stage in Stage}
+        design, progress = table.design, table.progress
+        design.scoring, columns = settle_scores(table, self._options, file)
+        stages = columns.pop("stage", np.zeros(len(table), np.uint8))
+        counted = _drop_steady_expected_failures(design, columns)
+        rows = {stage: np.flatnonzero((stages == stage) & counted) for stage in Stage}
         progress.runs = max(progress.runs, int(columns["run"][rows[Stage.LIVE]].max(initial=0)))
         progress.activity, progress.in_flight = None, []  # there is no runner to send a request to
         check_size(file, len(design.arms), len(design.cases), progress.runs)
         results = Results(
-            design, progress, labels=sheet.labels, rejudged=sheet.rejudged, chances=sheet.chances
+            design, progress, labels=table.labels, rejudged=table.rejudged, chances=table.chances
         )
-        results.reviews = {(review.arm, review.case, review.run): review for review in sheet.reviews}
+        results.spend = table.spend
+        results.reviews = {(review.arm, review.case, review.run): review for review in table.reviews}
         for stage, chosen in rows.items():
-            results.stage(stage).add_columns(columns if stages is None else _taken(columns, chosen))
+            results.stage(stage).add_columns(
+                columns if len(chosen) == len(table) else _taken(columns, chosen)
+            )
+        for pooled in table.pooled:
+            start, end = np.searchsorted(rows[Stage.LIVE], pooled.rows).tolist()
+            results.pooled.append(replace(pooled, rows=(start, end)))
         if progress.status != "running":
             results.trials.grid[results.trials.grid == Outcome.PENDING] = Outcome.SKIPPED
-        progress.notes += _error_notes(sheet)
-        return _Snapshot(results, sheet, rows)
+        progress.notes += _error_notes(table) + [f"{one[0].upper()}{one[1:]}." for one in self._problems]
+        return _Snapshot(results, table, rows)
+
+
+def row_trace(table: ResultTable, row: int) -> Trace | None:
+    try:
+        trace = table.trace(row)
+    except (FlipwatchError, AttributeError, LookupError, TypeError, RecursionError) as error:
+        # A trace is read only now, from parts of the file whose shape nothing has checked.
+        return Trace(log=f"This trial's trace cannot be read: {error}")
+    if trace and too_deep([trace.input, trace.expected, *(step.arguments for step in trace.steps)]):
+        return Trace(log=f"This trial's trace {TOO_DEEP}.")
+    return trace
+
+
+def _drop_steady_expected_failures(design: Design, columns: dict[str, NDArray[Any]]) -> NDArray[np.bool_]:
+    """Return which rows count. An expected failure does only if its test passes somewhere, and so flips."""
+    expected, case = columns.pop("expected_failure", None), columns["case"]
+    if expected is None or not expected.any():
+        return np.ones(len(case), bool)
+    counted = (expected == 0) | np.isin(case, case[columns["outcome"] == Outcome.PASS])
+    kept = np.ones(len(design.cases), bool)
+    kept[np.setdiff1d(case, case[counted])] = False
+    design.cases, columns["case"] = list(compress(design.cases, kept)), (kept.cumsum() - 1)[case]
+    return np.asarray(counted)
 
 
 def _taken(columns: dict[str, NDArray[Any]], rows: NDArray[np.intp]) -> dict[str, NDArray[Any]]:
     return {name: column[rows] for name, column in columns.items()}
 
 
-def _error_notes(sheet: ResultTable) -> list[str]:
-    if not sheet.errors_fail or not (errors := int((sheet.columns["outcome"] == Outcome.ERROR).sum())):
+def _error_notes(table: ResultTable) -> list[str]:
+    if not table.errors_fail or not (errors := int((table.columns["outcome"] == Outcome.ERROR).sum())):
         return []
     return [
-        f"{sheet.design.origin} counts errors as fails ({errors:,} of {len(sheet):,} trials here). "
+        f"{table.design.origin} counts errors as fails ({errors:,} of {len(table):,} trials here). "
         "Flipwatch leaves them out of the mean, and counts them as fails only in the lower bound."
     ]

@@ -12,6 +12,7 @@ from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.parsing.transcript import chat_steps, content_text
 from flipwatch.core.readers.named_scores import NamedScores, as_number, numbers_of
 from flipwatch.core.readers.result_table import (
+    content_digest,
     digest,
     errored,
     fault_kind,
@@ -33,6 +34,7 @@ _ATTACHMENT = "attachment://"
 class _Score(Struct):
     value: Any = None
     explanation: str | None = None
+    reason: str | None = None
 
 
 class _Usage(Struct):
@@ -81,6 +83,10 @@ class Sample(Struct):
 
     id: int | str
     epoch: int = 1
+    input: str | list[_Message] = ""
+    target: Any = None
+    choices: list[Any] | None = None
+    invalidation: dict[str, Any] | None = None
     scores: dict[str, _Score] | None = None
     score: _Score | None = None  # in logs of version 1
     metadata: dict[str, Any] | None = None
@@ -108,6 +114,20 @@ class Sample(Struct):
     @property
     def all_scores(self) -> dict[str, _Score]:
         return self.scores or ({"score": self.score} if self.score else {})
+
+    @property
+    def case_digest(self) -> str:
+        """The target of a multiple-choice question is left out: it is a letter, and choices get shuffled."""
+        text = (
+            self.input if isinstance(self.input, str) else [content_text(one.content) for one in self.input]
+        )
+        return content_digest([text, None if self.choices else self.target]) if text else ""
+
+    def withdrawn(self, scorer: str) -> bool:
+        """Whether someone invalidated it, or excluded it from this score."""
+        score = self.all_scores.get(scorer) or self.all_scores.get(scorer.rpartition(".")[0]) or _Score()
+        unscored = score.value is None or score.value != score.value
+        return self.invalidation is not None or (score.reason == "excluded" and unscored)
 
     def values(self, as_labels: bool = False) -> dict[str, Any]:
         """By scorer, or by `scorer.key` where a scorer gives several."""
@@ -152,9 +172,9 @@ def sample_trace(load: Callable[[], Any], path: Path) -> Trace:
             return {key: resolved(item) for key, item in value.items()}
         return list(map(resolved, value)) if isinstance(value, list) else value
 
-    asked = resolved(found.get("input"))
+    given = resolved(found.get("input"))
     return Trace(
-        input="\n\n".join(step.text for step in chat_steps(asked)) if isinstance(asked, list) else asked,
+        input="\n\n".join(step.text for step in chat_steps(given)) if isinstance(given, list) else given,
         expected=found.get("target") or None,
         output=content_text(resolved(sample.choice.message.content)),
         steps=chat_steps(map(_chat_message, resolved(found.get("messages") or []))),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from math import isfinite
 from typing import Any, Literal
 
-from flipwatch.core.errors import InputError, suggest
+from flipwatch.core.errors import InputError
 
 
 def _flag(text: str, default: Any = None) -> Any:
@@ -38,18 +38,19 @@ class ReadOptions:
     @classmethod
     def from_arguments(cls, **given: object) -> "ReadOptions":
         """Check options that were given in Python. Where a flag can be repeated, one text is one value."""
-        from flipwatch.core.parsing.settings import convert  # slow for `--help`
+        import msgspec  # these are slow for `--help`
 
-        defaults = {each.name: each.default for each in fields(cls)}
-        values = {}
-        for name, value in given.items():
-            if name not in defaults:
-                raise InputError("options", f"unknown option; {suggest(name, defaults)}", name)
+        from flipwatch.core.parsing.settings import convert
+
+        shape = [(each.name, each.type, each.default) for each in fields(cls)]
+        values = {name: value for name, value in given.items() if value is not None}
+        for name, value in values.items():
             if isinstance(value, float):
-                value = float(value)  # numpy's floats are a subclass
-            if value is not None:
-                values[name] = [value] if defaults[name] == () and isinstance(value, str) else value
-        return convert(values, cls, "options")
+                values[name] = float(value)  # numpy's floats are a subclass
+            elif isinstance(value, str) and getattr(cls, name, None) == ():
+                values[name] = [value]
+        checked = convert(values, msgspec.defstruct("Options", shape, forbid_unknown_fields=True), "options")
+        return cls(**msgspec.structs.asdict(checked))
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

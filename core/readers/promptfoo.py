@@ -13,10 +13,19 @@ from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.readers.named_scores import NamedScores
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.promptfoo_result import Result, leaves, result_trace, result_trial
-from flipwatch.core.readers.result_table import ResultTable, Row, build_sheet, digest, family_of, shaped
+from flipwatch.core.readers.result_table import (
+    ResultTable,
+    Row,
+    build_table,
+    digest,
+    family_of,
+    set_start,
+    shaped,
+    short_name,
+    unix_time,
+)
 
 ORIGIN = "promptfoo"
-_NAME_CHARS = 60
 
 
 def _listed(document: Any) -> Any:
@@ -60,29 +69,38 @@ def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
         )
         for result, arm, case in zip(results, arms, _cases(results), strict=True)
     ]
-    sheet = build_sheet(path, ORIGIN, rows, options)
-    for arm in sheet.design.arms:
+    table = build_table(path, ORIGIN, rows, options)
+    for arm in table.design.arms:
         arm.factors = factors.get(arm.name, {})
-    sheet.score_name, sheet.errors_fail = named.name if named else "score", True
+    table.score_name, table.errors_fail = named.name if named else "score", True
+    if isinstance(document, dict):
+        holder = document["results"] if isinstance(document["results"], dict) else document
+        set_start(table.design, unix_time(holder.get("timestamp")))
     if cached := sum(1 for result in results if result.response and result.response.cached):
-        sheet.progress.notes.append(
+        table.progress.notes.append(
             f"Replies from promptfoo's cache ({cached:,} of {len(results):,} here) are not fresh runs, "
             "and hide flips. Run it with --no-cache."
         )
-    return sheet
+    return table
 
 
 class _Column(Struct):
+    """One provider and prompt, in the table of early versions."""
+
     label: str | None = None
     display: str | None = None
     provider: str | None = None
 
 
 class _Head(Struct):
+    """The columns of that table."""
+
     prompts: list[_Column] = []
 
 
 class _Table(Struct):
+    """The table of results that early versions write beside the list."""
+
     head: _Head = field(default_factory=_Head)
 
 
@@ -116,11 +134,6 @@ def _tell_tests_apart(results: list[Result]) -> None:
                 result.test_case.assertions = tests[test]
 
 
-def _short(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _NAME_CHARS else f"{line[: _NAME_CHARS - 10]}… {digest(line):08x}"
-
-
 def _distinct(names: dict[Hashable, str], marks: dict[Hashable, str]) -> dict[Hashable, str]:
     """Where names collide, add each one's mark; where they still do, a number."""
     counts, seen = Counter(names.values()), Counter[str]()
@@ -143,7 +156,10 @@ def _cases(results: list[Result]) -> list[str]:
         keys.append(key := result.repeat_group_id or content)
         if key not in names:
             inputs = ", ".join(f"{name}={as_text(value)}" for name, value in result.inputs.items())
-            names[key], marks[key] = _short(test.description or inputs or "test"), f"{digest(content):08x}"
+            names[key], marks[key] = (
+                short_name(test.description or inputs or "test"),
+                f"{digest(content):08x}",
+            )
     return list(map(_distinct(names, marks).__getitem__, keys))
 
 

@@ -1,11 +1,14 @@
 """What every reader returns: one file's trials as columns, before files are put together."""
 
 import codecs
+import os
 import re
+import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from hashlib import blake2b
 from math import isfinite, nan
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,15 +21,20 @@ from numpy.typing import NDArray
 from flipwatch.core.errors import InputError
 from flipwatch.core.limits import MAX_RESULT_BYTES
 from flipwatch.core.model.records import ErrorKind, Outcome, Rejudgement, Review, Trial, Usage
-from flipwatch.core.model.results import TRIAL_DTYPE, ArmInfo, CaseInfo, Design, Progress
+from flipwatch.core.model.results import TRIAL_DTYPE, ArmInfo, CaseInfo, Design, PooledFile, Progress, Spend
 from flipwatch.core.model.trace import CheckResult, Step, Trace
 from flipwatch.core.parsing.documents import as_text, parse_json
 from flipwatch.core.parsing.files import check_file, reading
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.runs import first_duplicate, number_runs
+from flipwatch.core.readers.words import listing
 
 T = TypeVar("T")
 MAX_COUNT = 2**31 - 1  # a larger count does not fit its column, and is left unknown
+_LATEST_TIME = 2**33  # Unix time; a later one is a mistake
+_LOG_BYTES = 16_384
+_NAME_CHARS = 60
+_SILENT_SECONDS = 24 * 3600  # an unfinished run whose file has not changed for this long is taken for dead
 
 _FAULTS = [
     (ErrorKind.QUOTA, r"quota|spend.?limit|credit balance"),
@@ -53,8 +61,10 @@ class NothingYet(NotResults):
 
 @dataclass
 class ResultTable:
+    """The trials of one file, or of several that have been joined, with one array for each field."""
+
     design: Design  # an arm that the file does not name has the name ""
-    columns: dict[str, NDArray[Any]]  # fields of `Trial`; also "stage", where not all trials are live
+    columns: dict[str, NDArray[Any]]  # fields of `Trial`, and sometimes "stage" and "expected_failure"
     trace: Callable[[int], Trace | None]  # by row
     progress: Progress = field(default_factory=Progress)
     labels: list[str] = field(default_factory=lambda: [""])
@@ -62,8 +72,16 @@ class ResultTable:
     errors_fail: bool = False  # the tool's own headline counts errors as fails
     task: str = ""  # case ids mean the same only within a task
     identity: str = ""  # in a folder, a later file replaces an earlier one with the same identity
-    order: float = 0.0  # in a folder, sorts before the file's name does
-    ruled: bool = False  # from Flipwatch's own experiments, which bring a rule
+    covers: Path | None = None  # a folder of files whose trials this file holds too
+    outdated: bool = False  # the files that it covers have changed since, and count in its place
+    # In a folder, files that ran the same cases with different settings are different arms.
+    settings: dict[str, str] = field(default_factory=dict)
+    pooled: list[PooledFile] = field(default_factory=list)  # as in `Results`, but by this table's rows
+    sort_time: float = 0.0  # in a folder, files are ordered by this and then by name
+    from_experiment: bool = False  # from Flipwatch's own experiments, which bring a rule
+    generic: bool = False  # from a plain table, and not from a known tool's format
+    sharded: bool = False  # the tool spreads one run over files of different names
+    spend: Spend | None = None
     chances: dict[int, NDArray[np.float64]] = field(default_factory=dict)  # as in `Results`
     reviews: list[Review] = field(default_factory=list)
     rejudged: list[Rejudgement] = field(default_factory=list)
@@ -73,7 +91,7 @@ class ResultTable:
 
 
 class Row(Struct):
-    """One trial as a reader finds it. The positions in `trial` are filled in by `build_sheet`."""
+    """One trial as a reader finds it. The positions in `trial` are filled in by `build_table`."""
 
     case: str
     trial: Trial
@@ -82,12 +100,14 @@ class Row(Struct):
     arm: str = ""
     family: str = ""
     model: str = ""
+    case_digest: str = ""  # of the case's content, where the file holds it; see `content_digest`
 
 
-def build_sheet(
+def build_table(
     path: Path, origin: str, rows: Sequence[Row], options: ReadOptions, cases: Iterable[str] = ()
 ) -> ResultTable:
     """`cases` gives the planned cases in order, where the source lists them."""
+    notes = _separate_cases(rows)
     arm_at: dict[str, int] = {}
     case_at = {case: at for at, case in enumerate(dict.fromkeys(cases))}
     label_at = {"": 0}
@@ -106,11 +126,44 @@ def build_sheet(
         row = rows[twins[0]]
         cause = f"case {row.case!r} has run {row.run} twice; if both count, pass --run none"
         raise InputError(path, cause, f"trials {twins[0] + 1} and {twins[1] + 1}")
-    families = {row.case: row.family for row in rows}
-    infos = [CaseInfo(case, families.get(case, "")) for case in case_at]
+    seen = {row.case: CaseInfo(row.case, row.family, digest=row.case_digest) for row in rows}
+    infos = [seen.get(case) or CaseInfo(case) for case in case_at]
     design = Design(path.stem, [ArmInfo(name) for name in arm_at], infos, origin=origin)
+    set_start(design, float(np.fmin.reduce(columns["finished"], initial=nan)))
     traces = [row.trace for row in rows]
-    return ResultTable(design, columns, lambda at: traces[at](), labels=list(label_at))
+    return ResultTable(design, columns, lambda at: traces[at](), Progress(notes=notes), list(label_at))
+
+
+def _separate_cases(rows: Sequence[Row]) -> list[str]:
+    """Rename the rows of each id that stands for several cases in one arm. Returns a note if any did."""
+    first: dict[tuple[str, str], str] = {}
+    reused = {
+        row.case: None
+        for row in rows
+        if row.case_digest and first.setdefault((row.arm, row.case), row.case_digest) != row.case_digest
+    }
+    if not reused:
+        return []
+    for row in rows:
+        if row.case in reused and row.case_digest:
+            row.case = f"{row.case} ({row.case_digest[:8]})"
+    return [reused_ids_note(list(reused))]
+
+
+def reused_ids_note(ids: Sequence[str]) -> str:
+    return f"Some ids stand for several different cases, which are kept apart: {listing(ids, 3)}."
+
+
+def set_start(design: Design, started: float, commit: str | None = None) -> None:
+    """Record when the results were made, and from which commit, as far as the file says."""
+    if 0 < started < _LATEST_TIME:
+        design.created = started
+    design.commit = commit or design.commit
+
+
+def content_digest(content: Any) -> str:
+    """A digest of what makes a case, so that two cases with one id can be told apart."""
+    return blake2b(msgspec.json.encode(content, order="sorted"), digest_size=8).hexdigest()
 
 
 def shaped(value: Any, shape: type[T], path: Path, origin: str) -> T:
@@ -154,7 +207,7 @@ def digest(output: str) -> int:
 def unix_time(stamp: str | None) -> float:
     try:
         return datetime.fromisoformat(stamp or "").timestamp()
-    except (ValueError, OverflowError):
+    except (TypeError, ValueError, OverflowError):
         return nan
 
 
@@ -162,19 +215,42 @@ def known(number: float | None) -> float:
     return number if number is not None and 0 <= number < 1e30 else nan
 
 
-def unfinished(sheet: ResultTable, runs: int) -> None:
+def unfinished(table: ResultTable, runs: int) -> None:
     """Record the planned number of runs, and whether the file falls short of it."""
-    planned = runs * len(sheet.design.cases)
-    sheet.design.runs = sheet.progress.runs = runs
-    if len(sheet) < planned:
-        sheet.progress.status = "stopped"
-        sheet.progress.reason = f"The file holds {len(sheet):,} of {planned:,} planned trials."
+    planned = runs * len(table.design.cases)
+    table.design.runs = table.progress.runs = runs
+    if len(table) < planned:
+        table.progress.status = "stopped"
+        table.progress.reason = f"The file holds {len(table):,} of {planned:,} planned trials."
+
+
+def not_ended(table: ResultTable, path: Path, what: str) -> None:
+    """Record that a file says its run has not ended. A run that was killed says so for ever."""
+    with reading(path):
+        recent = time.time() - path.stat().st_mtime < _SILENT_SECONDS
+    table.progress.status = "running" if recent else "stopped"
+    table.progress.reason = f"{what} has not ended." if recent else f"{what} was cut short."
+
+
+def end_of(log: Path | None) -> str:
+    """Return the last few pages of a log, or "" for no log."""
+    if log is None:
+        return ""
+    with reading(log), log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - _LOG_BYTES))
+        return file.read().decode(errors="replace")
+
+
+def short_name(text: str) -> str:
+    """Return a text as a one-line id. A long one is cut, and ends in a checksum of the whole."""
+    line = " ".join(text.split())
+    return line if len(line) <= _NAME_CHARS else f"{line[: _NAME_CHARS - 10]}… {digest(line):08x}"
 
 
 def beside(path: Path, name: str) -> Path | None:
     """A file in the folder of `path`, if it is there and no link leads out of that folder."""
     other = path.parent / name
-    return other if other.is_file() and other.resolve().is_relative_to(path.parent.resolve()) else None
+    return other if os.path.isfile(other) and other.resolve().is_relative_to(path.parent.resolve()) else None
 
 
 def load_json(path: Path) -> Any:

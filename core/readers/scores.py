@@ -16,26 +16,26 @@ _SETTINGS = ("threshold", "selection", "later", "start", "later_start")
 
 
 def settle_scores(
-    sheet: ResultTable, options: ReadOptions, file: object
+    table: ResultTable, options: ReadOptions, file: object
 ) -> tuple[Scoring | None, dict[str, NDArray[Any]]]:
     """What the score means, if there is one, and the columns with the verdicts that follow from it."""
-    columns = dict(sheet.columns)
+    columns = dict(table.columns)
     outcome = columns["outcome"]
     score = columns.pop("score", np.full(len(outcome), np.nan))
     bare = outcome == Outcome.SCORED
     given = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
     if options.direction != "higher":
         given["direction"] = options.direction
-    if not (given or options.score or sheet.design.scoring) and np.isin(score[bare], (0, 1)).all():
+    if not (given or options.score or table.design.scoring) and np.isin(score[bare], (0, 1)).all():
         columns["outcome"] = np.where(bare, np.where(score == 1, Outcome.PASS, Outcome.SEV3), outcome)
         return None, columns
-    scoring = replace(sheet.design.scoring or Scoring(sheet.score_name or "score"), **given)
+    scoring = replace(table.design.scoring or Scoring(table.score_name or "score"), **given)
     unscored = np.isnan(score) & (outcome >= Outcome.PASS)
     if scoring.threshold is not None and (options.threshold is not None or bare.any()):
         short = score > scoring.threshold if scoring.direction == "lower" else score < scoring.threshold
         outcome = np.where(bare, Outcome.PASS, outcome)
         columns["outcome"] = np.where(short & (outcome == Outcome.PASS), Outcome.SEV3, outcome)
-    if unscored.any() and not sheet.ruled:
+    if unscored.any() and not table.from_experiment:
         if np.isnan(score).all():
             raise InputError(file, "holds verdicts and no scores, so the flags for scores do not apply")
         if scoring.threshold is None:

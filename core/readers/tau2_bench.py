@@ -16,13 +16,14 @@ from flipwatch.core.readers.result_table import (
     ResultTable,
     Row,
     beside,
-    build_sheet,
+    build_table,
     check,
     errored,
     fault_kind,
     final_answer,
     known,
     load_json,
+    set_start,
     set_tokens,
     shaped,
     unfinished,
@@ -96,11 +97,12 @@ def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     model = results.info.agent_info.llm or ""
     simulations = results.simulations or _simulations_beside(path)
     rows = [_row(path, simulation, tasks.get(str(simulation.task_id)), model) for simulation in simulations]
-    sheet = build_sheet(path, ORIGIN, rows, options, tasks)
-    sheet.score_name, sheet.task = "reward", results.info.environment_info.domain_name
+    table = build_table(path, ORIGIN, rows, options, tasks)
+    table.score_name, table.task = "reward", results.info.environment_info.domain_name
+    set_start(table.design, unix_time(document.get("timestamp")))
     if results.info.num_trials > 0:
-        unfinished(sheet, results.info.num_trials)
-    return sheet
+        unfinished(table, results.info.num_trials)
+    return table
 
 
 def _simulations_beside(path: Path) -> list[_Simulation]:

@@ -14,7 +14,7 @@ from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     ResultTable,
     Row,
-    build_sheet,
+    build_table,
     check,
     digest,
     errored,
@@ -45,9 +45,9 @@ def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     rows = [
         Row(str(result.task_id), _trial(result), partial(_trace, result), result.trial) for result in results
     ]
-    sheet = build_sheet(path, ORIGIN, rows, options)
-    sheet.score_name, sheet.errors_fail = "reward", True
-    return sheet
+    table = build_table(path, ORIGIN, rows, options)
+    table.score_name, table.errors_fail = "reward", True
+    return table
 
 
 def rewarded(reward: float | None) -> Trial:

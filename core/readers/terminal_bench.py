@@ -14,7 +14,7 @@ from flipwatch.core.readers.result_table import (
     ResultTable,
     Row,
     beside,
-    build_sheet,
+    build_table,
     check,
     errored,
     graded,
@@ -73,11 +73,11 @@ def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     run_ids = {attempt.string[attempt.end() :] for attempt in attempts if attempt}
     runs = [int(attempt[1]) if attempt and len(run_ids) == 1 else None for attempt in attempts]
     rows = [_row(result, run, metadata) for result, run in zip(results, runs, strict=True)]
-    sheet = build_sheet(path, ORIGIN, rows, options, sorted({result.task_id for result in results}))
-    sheet.errors_fail = True
+    table = build_table(path, ORIGIN, rows, options, sorted({result.task_id for result in results}))
+    table.errors_fail = True
     if attempts[0] and len(run_ids) == 1:
-        unfinished(sheet, int(attempts[0][2]))
-    return sheet
+        unfinished(table, int(attempts[0][2]))
+    return table
 
 
 def _row(result: _Result, run: int | None, metadata: _Metadata) -> Row:

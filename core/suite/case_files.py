@@ -254,7 +254,3 @@ _READERS: dict[str, Callable[[Path, _FieldNames], Entries]] = {
     ".xlsx": _from_xlsx,
     ".parquet": _from_parquet,
 }
-
-
-def read_case_file(path: Path) -> Found:
-    return find_cases(str(path), {}, Path(), "")

@@ -1,6 +1,6 @@
 """Results as a table: long, with a row for each trial, or wide, with a column for each run."""
 
-from math import isfinite
+from math import isfinite, nan
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +11,21 @@ from flipwatch.core.model.records import Outcome
 from flipwatch.core.model.results import Design, Progress
 from flipwatch.core.model.rule import Scoring
 from flipwatch.core.model.trace import Trace
-from flipwatch.core.parsing.columns import Labels, Values
-from flipwatch.core.parsing.table import DelimitedTable, ListTable, Table
+from flipwatch.core.parsing.columns import Labels, Values, cell_text
+from flipwatch.core.parsing.table import ColumnTable, DelimitedTable, ListTable
+from flipwatch.core.readers.named_scores import as_number
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.result_table import NothingYet, NotResults, ResultTable
+from flipwatch.core.readers.result_table import NothingYet, NotResults, ResultTable, set_start, unix_time
 from flipwatch.core.readers.runs import number_runs
 from flipwatch.core.readers.table import layout, names
-from flipwatch.core.readers.table.extras import extra_columns, own_columns, row_trace
+from flipwatch.core.readers.table.extras import cells_trace, extra_columns, own_columns
 from flipwatch.core.readers.table.grades import grade_columns, long_grades, wide_grades, with_severity
 from flipwatch.core.readers.table.roles import Roles
 from flipwatch.core.readers.words import is_cut_word, listing
 
 ORIGIN = "table"
 HALF_LINE = "The last line is only half written, and is left out."
+_DATES = ("date", "timestamp", "started", "startedat", "createdat", "finished", "finishedat")
 _WRAPPERS = ("results", "trials", "rows", "records", "data", "runs", "samples")
 
 
@@ -34,7 +36,15 @@ def read_delimited(path: Path, options: ReadOptions) -> ResultTable:
 
 
 def read_document(document: Any, path: Path, options: ReadOptions) -> ResultTable:
-    return read_table(ListTable(path, names.wanted(options), _rows(document, path)), options)
+    rows = _rows(document, path)
+    try:
+        return read_table(ListTable(path, names.wanted(options), rows), options)
+    except NotResults:
+        if not rows or rows[0] is not document:
+            raise
+        # One object is rarely a trial, and its numbers are more likely totals than scores.
+        cause = "is in no known format: it has no list of trials, and no column of verdicts or scores by case"
+        raise NotResults(path, f"{cause}. Its keys are {listing(list(document))}") from None
 
 
 def _rows(document: Any, path: Path) -> list[Any]:
@@ -61,7 +71,7 @@ def _rows(document: Any, path: Path) -> list[Any]:
     return [document]
 
 
-def read_table(table: Table, options: ReadOptions) -> ResultTable:
+def read_table(table: ColumnTable, options: ReadOptions) -> ResultTable:
     if not table.size:
         why = ": its one line is unfinished or damaged" if table.cut_short else ""
         raise NothingYet(table.path, f"holds no rows{why}")
@@ -93,9 +103,19 @@ def read_table(table: Table, options: ReadOptions) -> ResultTable:
             name: float(columns[field][at]) for field, name in named.items() if isfinite(columns[field][at])
         }
         check = runs[columns["run"][at] - 1] if runs else verdict or score or ""
-        return row_trace(table.row(int(rows[at])), Outcome(columns["outcome"][at]), check, scores)
+        return cells_trace(table.row(int(rows[at])), Outcome(columns["outcome"][at]), check, scores)
 
-    return ResultTable(design, columns, trace, Progress(notes=notes), labels, score_name=score or "")
+    set_start(design, _start(table))
+    progress, settings = Progress(notes=notes), roles.settings()
+    return ResultTable(design, columns, trace, progress, labels, score or "", generic=True, settings=settings)
+
+
+def _start(table: ColumnTable) -> float:
+    """The earlier date of the first and the last row, written as in ISO 8601 or as Unix time."""
+    dated = [name for name in table.names if names.plain(name) in _DATES]
+    cells = [cell_text(table.row(at).get(name)) for name in dated[:1] for at in (0, table.size - 1)]
+    times = [number if (number := as_number(cell)) > 1e9 else unix_time(cell) for cell in cells]
+    return min(filter(isfinite, times), default=nan)
 
 
 def _places(
@@ -111,11 +131,12 @@ def _places(
     arm, arms = layout.arms_of(roles, arm_names)
     keys = [name for name in (*arm_names, case_name, run_name) if name]
     written = layout.written_runs(roles, run_name) if run_name else np.zeros(table.size) if runs else None
-    case, cases = layout.cases_of(roles, case_name, arm, written, notes)
+    case, ids = layout.case_ids(roles, case_name, arm, written, notes)
     if written is not None:
         layout.refuse_duplicates(roles, keys, arm, case, written)
-    elif case_name and not (roles.options.run or roles.options.arm):
-        layout.refuse_hidden_arms(roles, arm, case)
+    if not (roles.options.run or roles.options.arm or roles.is_own_report):
+        layout.refuse_hidden_arms(roles, arm, case, written is not None)
+    case, cases = layout.cases_of(roles, case_name, arm, case, ids, notes)
     run = np.repeat(np.arange(1, len(runs) + 1), table.size) if runs else number_runs(arm, case, written)
     places = {"arm": np.tile(arm, len(runs) or 1), "case": np.tile(case, len(runs) or 1), "run": run}
     return Design(table.path.stem, arms, cases, origin=ORIGIN), places
@@ -124,11 +145,11 @@ def _places(
 def _unnamed_case(roles: Roles, runs: list[str], one_task: bool, notes: list[str]) -> str | None:
     """A wide table's first column names its cases. Scores with no case column are runs of one task."""
     table = roles.table
-    others = [name for name in table.names if not names.has_role(name) and name not in runs]
+    others = [name for name in table.names if not names.role_of(name) and name not in runs]
     if (
         runs
         and isinstance(table.columns.get(first := next(iter(table.names))), Labels)
-        and not names.has_role(first)
+        and not names.role_of(first)
     ):
         return first
     if not one_task:

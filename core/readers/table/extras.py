@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from flipwatch.core.model.records import UNKNOWN, Flag, Outcome, Usage
 from flipwatch.core.model.trace import CheckResult, Trace
-from flipwatch.core.parsing.columns import Digests, cell_text
+from flipwatch.core.parsing.columns import cell_text
 from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.parsing.transcript import chat_steps
 from flipwatch.core.readers.result_table import MAX_COUNT
@@ -34,8 +34,8 @@ def extra_columns(roles: Roles, graded: NDArray[np.bool_], notes: list[str]) -> 
         if name := roles.first(role):
             counts = _amounts(roles, name, notes, whole=True)
             columns[role] = np.nan_to_num(counts, nan=UNKNOWN).astype(np.int32)
-    if (name := roles.first("output")) and isinstance(outputs := roles.table.columns[name], Digests):
-        columns["digest"] = outputs.read()
+    if name := roles.first("output"):
+        columns["digest"] = roles.checksums(name)
     return columns
 
 
@@ -73,7 +73,7 @@ def own_columns(roles: Roles, columns: dict[str, NDArray[Any]]) -> list[str]:
     return list(labels)
 
 
-def row_trace(row: dict[str, Any], outcome: Outcome, check: str, scores: dict[str, float]) -> Trace:
+def cells_trace(row: dict[str, Any], outcome: Outcome, check: str, scores: dict[str, float]) -> Trace:
     """The row's own input, output and messages where it has them, and its other cells as the log."""
     rest = {name: value for name, value in row.items() if value not in (None, "")}
 

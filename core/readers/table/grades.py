@@ -22,6 +22,8 @@ _SEVERITIES = {
 
 
 class Grades(NamedTuple):
+    """What each row says of its trial."""
+
     outcome: NDArray[np.uint8]  # SKIPPED for a row that is no trial
     error: NDArray[np.uint8]
     score: NDArray[np.float64]

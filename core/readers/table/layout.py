@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from flipwatch.core.model.results import ArmInfo, CaseInfo, check_size
 from flipwatch.core.parsing.columns import Values, cell_text
 from flipwatch.core.parsing.files import natural_order
+from flipwatch.core.readers.result_table import reused_ids_note
 from flipwatch.core.readers.runs import first_duplicate
 from flipwatch.core.readers.table.grades import yes_or_no
-from flipwatch.core.readers.table.names import RUN_WORDS, has_role, plain
+from flipwatch.core.readers.table.names import RUN_WORDS, names_arm, plain, role_of
 from flipwatch.core.readers.table.roles import Roles
 from flipwatch.core.readers.words import is_blank, listing, outcome_of
 
@@ -59,11 +60,11 @@ def arms_of(roles: Roles, names: list[str]) -> tuple[NDArray[Any], list[ArmInfo]
     return codes, [ArmInfo("/".join(levels.values()), factors=levels) for levels in factors]
 
 
-def cases_of(
+def case_ids(
     roles: Roles, name: str | None, arm: NDArray[Any], run: NDArray[Any] | None, notes: list[str]
-) -> tuple[NDArray[Any], list[CaseInfo]]:
+) -> tuple[NDArray[Any], list[str]]:
     if name is None:
-        return np.zeros(roles.table.size, np.int32), [CaseInfo(ONE_CASE)]
+        return np.zeros(roles.table.size, np.int32), [ONE_CASE]
     as_written = _filled(roles, name, "case")
     codes, ids = _respelt(*as_written)
     # Ids such as "a" and "A" are one case only if their runs fit together.
@@ -73,11 +74,49 @@ def cases_of(
             f"Ids that differ from another only in letter case or spacing are cases of their own: {alike}."
         )
         codes, ids = as_written
+    return codes, ids
+
+
+def cases_of(
+    roles: Roles, name: str | None, arm: NDArray[Any], codes: NDArray[Any], ids: list[str], notes: list[str]
+) -> tuple[NDArray[Any], list[CaseInfo]]:
+    if name is None:
+        return codes, [CaseInfo(ONE_CASE)]
+    digests = [""] * len(ids)
+    if column := next((other for other in roles.candidates("input", lambda other: other != name)), None):
+        checksums = roles.checksums(column)
+        codes, ids = _split_by_input(arm, codes, ids, checksums, notes)
+        first = _first_checksums(codes, len(ids), checksums).tolist()
+        digests = [f"{checksum:08x}" if checksum else "" for checksum in first]
     critical = np.zeros(len(ids), bool)
     if column := roles.first("critical"):
         critical[codes[yes_or_no(roles, column, True)]] = True
     families, owners = (_by_case(roles, role, codes, len(ids)) for role in ("family", "owner"))
-    return codes, list(map(CaseInfo, ids, families, critical.tolist(), owners))
+    return codes, list(map(CaseInfo, ids, families, critical.tolist(), owners, digests))
+
+
+def _first_checksums(groups: NDArray[Any], count: int, checksums: NDArray[Any]) -> NDArray[np.uint32]:
+    """Return each group's first checksum that is not that of an empty cell."""
+    first, rows = np.zeros(count, np.uint32), np.flatnonzero(checksums)[::-1]
+    first[groups[rows]] = checksums[rows]
+    return first
+
+
+def _split_by_input(
+    arm: NDArray[Any], codes: NDArray[Any], ids: list[str], checksums: NDArray[Any], notes: list[str]
+) -> tuple[NDArray[Any], list[str]]:
+    """One arm's rows with one id and different inputs are different cases. Arms may differ in prompt."""
+    cells = arm.astype(np.int64) * len(ids) + codes
+    first = _first_checksums(cells, int(cells.max()) + 1, checksums)[cells]
+    checksums = np.where(checksums, checksums, first)
+    if not len(reused := np.unique(codes[checksums != first])):
+        return codes, ids
+    note = reused_ids_note([ids[code] for code in reused.tolist()])
+    notes.append(f"{note} Their inputs differ; --input none reads them as runs of one case.")
+    marks = np.where(np.isin(codes, reused), checksums, 0)
+    keys, codes = np.unique(codes.astype(np.int64) << 32 | marks, return_inverse=True)
+    pairs = (divmod(key, 2**32) for key in keys.tolist())
+    return codes, [f"{ids[code]} ({mark:08x})" if mark else ids[code] for code, mark in pairs]
 
 
 def _by_case(roles: Roles, role: str, cases: NDArray[Any], count: int) -> list[str]:
@@ -137,12 +176,21 @@ def refuse_row_ids(roles: Roles, case: str, run: str) -> None:
         raise roles.refuse(f"{cause}; pick one with --case")
 
 
-def refuse_hidden_arms(roles: Roles, arm: NDArray[Any], case: NDArray[Any]) -> None:
-    """Rows with no run number are runs, unless a column gives every case the same few labels."""
-    names = [name for name in roles.table.names if not has_role(name)]
+def refuse_hidden_arms(roles: Roles, arm: NDArray[Any], case: NDArray[Any], numbered: bool) -> None:
+    """A case's rows are its runs, unless a column gives every case the same few labels.
+
+    Where the rows are `numbered` as runs, or there is one case, only a column named like an arm is suspected.
+    """
     repeated = np.flatnonzero(np.bincount(case[arm == 0]) > 1)[:_CASES_SEEN]
-    if len(repeated) < 2:
+    if not len(repeated):
         return
+    any_name = not numbered and len(repeated) > 1
+    used = roles.arms()
+    names = [
+        name
+        for name in roles.table.names
+        if name not in used and (names_arm(name) or (any_name and role_of(name) in (None, "input")))
+    ]
     seen: dict[str, set[str]] = {}
     for one in repeated:
         if not names:
@@ -150,17 +198,20 @@ def refuse_hidden_arms(roles: Roles, arm: NDArray[Any], case: NDArray[Any]) -> N
         rows = list(map(roles.table.row, np.flatnonzero((case == one) & (arm == 0))[:_ROWS_SEEN].tolist()))
         labels = {name: {cell_text(row.get(name)) for row in rows} for name in names}
         seen = seen or labels
-        names = [name for name in names if labels[name] == seen[name] and _name_arms(labels[name])]
+        names = [name for name in names if labels[name] == seen[name] and _like_arms(name, labels[name])]
     if names:
+        named = used[0] if used else "none"
         cause = (
             f"each case has rows for {listing(sorted(seen[names[0]]), 4)} in the column {names[0]!r}; "
-            "name it with --arm if those are arms, or pass --arm none if they are runs"
+            f"name it with --arm if those are arms, or pass --arm {named} if they are runs"
         )
         raise roles.refuse(cause)
 
 
-def _name_arms(labels: set[str]) -> bool:
-    return len(labels) > 1 and not any(_RUN_LABEL.fullmatch(text) or outcome_of(text) for text in labels)
+def _like_arms(column: str, labels: set[str]) -> bool:
+    if len(labels - {""}) < 2:
+        return False
+    return names_arm(column) or not any(_RUN_LABEL.fullmatch(text) or outcome_of(text) for text in labels)
 
 
 def _likeliest(roles: Roles, names: list[str]) -> list[str]:

@@ -9,7 +9,8 @@ from flipwatch.core.readers.options import ReadOptions
 
 OWN_AMOUNTS = ("judge_cost", "wait", "overhead", "finished")  # these count only in Flipwatch's own report
 OWN_FLAGS = ("truncated", "filtered", "refused", "retried")
-_USUAL = {
+_USUAL = {  # a name that stands under two roles is stored as the later one needs
+    "input": "input | question | query | prompt | instruction | doc_hash",
     "case": "case case_id test_case test_case_id"
     " | task_id test_id sample_id question_id eval_id problem_id problem_idx instance_id item_id"
     " example_id doc_id prompt_id scenario_id query_id qid case_name task_name test_name"
@@ -17,7 +18,7 @@ _USUAL = {
     "run": "run | run_id | run_number | run_no | run_index | run_idx | trial | trial_id | trial_index"
     " | repeat | repeat_index | repetition | rep | replicate | epoch | attempt | iteration | rollout | seed",
     "arm": "arm | variant version model model_name model_id agent provider config condition treatment method"
-    " prompt_version",
+    " prompt_version alias model_alias deployment llm",
     "verdict": "verdict | pass passed is_pass pass_fail correct is_correct success is_success resolved"
     " is_resolved solved ok outcome result grade status",
     "score": "score | reward accuracy acc value metric",
@@ -68,8 +69,13 @@ def usual_name(name: str) -> str:
     return inner if _ROLE_OF.get(inner) in _MAY_BE_NESTED else plain(name)
 
 
-def has_role(name: str) -> bool:
-    return usual_name(name) in _ROLE_OF
+def role_of(name: str) -> str | None:
+    return _ROLE_OF.get(usual_name(name))
+
+
+def names_arm(name: str) -> bool:
+    """Whether a column's name, such as `model` or `base_model`, suggests that it tells arms apart."""
+    return role_of(name) == "arm" or plain(name).endswith(("model", "modelname", "alias", "temperature"))
 
 
 def run_series(name: str) -> tuple[str, int] | None:
@@ -91,9 +97,9 @@ def wanted(options: ReadOptions) -> Callable[[str], type[Column] | None]:
 
     @cache
     def kind(name: str) -> type[Column] | None:
-        role = flagged.get(plain(name)) or _ROLE_OF.get(usual_name(name))
+        role = flagged.get(plain(name)) or role_of(name)
         if role is None:
-            return Values if run_series(name) else None
-        return Labels if role in _LABELS else Digests if role == "output" else Values
+            return Values if run_series(name) else Labels if names_arm(name) else None
+        return Labels if role in _LABELS else Digests if role in ("input", "output") else Values
 
     return kind

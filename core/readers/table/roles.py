@@ -1,5 +1,6 @@
 """Which column plays which part: the one a flag names, else the one with a usual name. Never a guess."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -9,17 +10,34 @@ from numpy.typing import NDArray
 
 from flipwatch.core.errors import InputError
 from flipwatch.core.model.records import Outcome
-from flipwatch.core.parsing.columns import Cells, Labels, Values, cell_text
-from flipwatch.core.parsing.table import Table
+from flipwatch.core.parsing.columns import Cells, Digests, Labels, Values, cell_text
+from flipwatch.core.parsing.table import ColumnTable
 from flipwatch.core.readers.options import ReadOptions
-from flipwatch.core.readers.table.names import GROUPS, RUN_WORDS, given, plain, run_series, usual_name
+from flipwatch.core.readers.result_table import digest
+from flipwatch.core.readers.table.names import (
+    GROUPS,
+    RUN_WORDS,
+    given,
+    names_arm,
+    plain,
+    role_of,
+    run_series,
+    usual_name,
+)
 from flipwatch.core.readers.words import is_blank, listing, outcome_of
 
 _OWN_REPORT = {"arm", "case", "run", "verdict", "severity", "error", "score", "compliant"}
 
+# Names of numbers that place or count a row, and do not grade it.
+_NO_GRADE = re.compile(
+    r"(^|[\s_.-])(id|idx|index|order|seed|timestamp|date|at|tokens)$|^(column|unnamed:) \d+$", re.IGNORECASE
+)
+
 
 class Roles:
-    def __init__(self, table: Table, options: ReadOptions) -> None:
+    """Finds and reads the column for each part, such as the case or the verdict."""
+
+    def __init__(self, table: ColumnTable, options: ReadOptions) -> None:
         self.table = table
         self.options = options
         self._flagged = {plain(name): role for role in GROUPS for name in given(options, role)}
@@ -38,6 +56,13 @@ class Roles:
         if name not in self._cells:
             self._cells[name] = self._column(name, Values).read(self.table.lone_comma)
         return self._cells[name]
+
+    def checksums(self, name: str) -> NDArray[np.uint32]:
+        """A checksum of each row's text, which is 0 for an empty cell."""
+        if isinstance(column := self.table.columns[name], Digests):
+            return column.read()
+        codes, texts = self.labels(name)
+        return np.array([digest(text) for text in texts], np.uint32)[codes]
 
     def amounts(self, name: str, whole: bool = False) -> Cells:
         """For a column that is read once. In a `whole` number, a lone comma separates thousands."""
@@ -141,15 +166,27 @@ class Roles:
         numbers, _, words = self.cells(name)
         return not (np.isnan(numbers).all() and all(map(is_blank, words)))
 
+    def settings(self) -> dict[str, str]:
+        """The columns that could name an arm and hold one value throughout."""
+        found = (name for name in self.table.columns if names_arm(name) and not self.is_own_report)
+        labels = {
+            name: self.labels(name)[1] for name in found if isinstance(self.table.columns[name], Labels)
+        }
+        return (
+            {} if self.options.arm else {plain(name): one[0] for name, one in labels.items() if len(one) == 1}
+        )
+
     def hints(self) -> str:
-        """The columns that could be named with --verdict or --score, for a message."""
+        """Say which columns could be named with --verdict or --score, for a message."""
         rows = self.table.sample()
         verdicts, scores = [], []
         for name in self.table.names:
             texts = {cell_text(row.get(name)) for row in rows} - {""}
-            if texts and all(text in ("0", "1") or outcome_of(text) for text in texts):
+            if not texts or _NO_GRADE.search(name) or role_of(name) not in (None, "verdict", "score"):
+                continue
+            if all(text in ("0", "1") or outcome_of(text) for text in texts):
                 verdicts.append(name)
-            elif any(map(_is_number, texts)) and not isinstance(self.table.columns.get(name), Labels):
+            elif 2 * sum(map(_is_number, texts)) >= len(texts):
                 scores.append(name)
         found = [
             f"--{role} ({listing(names, 20)})"
@@ -158,7 +195,15 @@ class Roles:
         ]
         if found:
             return "name one with " + " or ".join(found)
-        return f"name one of {listing(list(self.table.names), 20)} with --verdict or --score"
+        labels = [name for name in self.table.names if not role_of(name) and _few_labels(rows, name)]
+        if labels:
+            return f"if one of {listing(labels, 20)} holds labels, name it with --verdict and use --passing"
+        return f"none of {listing(list(self.table.names), 20)} looks like one"
+
+
+def _few_labels(rows: list[dict[str, Any]], name: str) -> bool:
+    texts = {cell_text(row.get(name)) for row in rows}
+    return len(texts) <= 12 and all(len(text) <= 30 and not _is_number(text) for text in texts)
 
 
 def _is_number(text: str) -> bool:

@@ -7,7 +7,7 @@ import zlib
 
 import zstandard
 
-from tests.core.readers.figures import written
+from tests.core.readers.figures import lines, written
 
 TRIALS = [("a", 1, True), ("a", 2, False), ("b", 1, None), ("b", 2, True)]
 GRID = {"a": "PF", "b": "EP"}
@@ -164,3 +164,94 @@ def junit(trials=TRIALS):
         f'<testcase name="{case}" time="0.5">{inner[passed]}</testcase>' for case, _, passed in trials
     )
     return f'<testsuites><testsuite name="evals">{tests}</testsuite></testsuites>'
+
+
+def lm_eval_sample(task, doc_id, filter="none", **metrics):
+    return {
+        "doc_id": doc_id,
+        "doc": {"question": f"{task} {doc_id}"},
+        "target": "42",
+        "arguments": {"gen_args_0": {"arg_0": f"Q: {task} {doc_id}", "arg_1": {"do_sample": True}}},
+        "resps": [["41"]],
+        "filtered_resps": ["41"],
+        "filter": filter,
+        "metrics": list(metrics),
+        "doc_hash": f"{zlib.crc32(f'{task} {doc_id}'.encode()):064x}"[::-1],
+    } | metrics
+
+
+def lm_eval_run(folder, tasks, day=1, shots=0):
+    date = f"2026-01-0{day}T03-04-05.678901"
+    for task, marks in tasks.items():
+        samples = (lm_eval_sample(task, at, exact_match=float(mark)) for at, mark in enumerate(marks))
+        written(folder / f"samples_{task}_{date}.jsonl", lines(*samples))
+    summary = {
+        "results": {task: {"exact_match,none": sum(marks) / len(marks)} for task, marks in tasks.items()},
+        "versions": {},
+        "n-shot": dict.fromkeys(tasks, shots),
+        "config": {"model": "hf", "model_args": "pretrained=org/model"},
+        "git_hash": "abc1234",
+        "date": 1.7e9,
+        "model_name": "org/model",
+    }
+    return written(folder / f"results_{date}.json", summary)
+
+
+def evalplus(tasks):
+    """Each task has a pair of statuses for each solution."""
+    found = {
+        task: [{"solution": "def f(): ...", "base_status": base, "plus_status": plus} for base, plus in pairs]
+        for task, pairs in tasks.items()
+    }
+    return {"date": "2026-01-02 03:04", "hash": "fe585eb4", "eval": found}
+
+
+def swe_bench_run(folder, model, run):
+    root = folder / f"logs/run_evaluation/{run}"
+    written(root / "run.json", {"dataset": "bench", "created_at": "2026-01-02T03:04:05+00:00"})
+    endings = {
+        "slow": "Traceback\nTest timed out after 1800 seconds.",
+        "unapplied": ">>>>> Patch Apply Failed",
+    }
+    for instance in ("fixed", "unfixed", "infra", *endings):
+        written(root / model / instance / "run_instance.log", endings.get(instance, "Grading"))
+        written(root / model / instance / "patch.diff", "+x")
+        if instance not in endings:
+            tests = {"FAIL_TO_PASS": {"success": [], "failure": [] if instance == "fixed" else ["test_a"]}}
+            report = {"patch_exists": True, "resolved": instance == "fixed", "tests_status": tests}
+            report["infra_failure"] = instance == "infra"
+            written(root / model / instance / "report.json", {instance: report})
+    written(
+        folder / "predictions.jsonl", lines({"instance_id": "fixed", "model_patch": "+x", "result": "?!"})
+    )
+    report = {
+        "total_instances": 6,
+        "resolved_ids": ["fixed"],
+        "unresolved_ids": ["infra", "unfixed"],
+        "empty_patch_ids": ["empty"],
+        "infra_failure_ids": ["infra"],
+        "error_ids": list(endings),
+    }
+    return written(folder / f"{model}.{run}.json", report)
+
+
+def deepeval_case(name, question, *results):
+    """A metric's result is whether it passed, or its error."""
+    metrics = [
+        {"name": f"metric {at}", "threshold": 0.5, "success": result is True}
+        | ({"error": result} if isinstance(result, str) else {"score": 0.9 if result else 0.1})
+        for at, result in enumerate(results)
+    ]
+    success = all(result is True for result in results)
+    return {
+        "name": name,
+        "input": question,
+        "actualOutput": "Yes.",
+        "success": success,
+        "metricsData": metrics,
+    }
+
+
+def deepeval_run(tests, temperature=0):
+    settings = {"model": "model-a", "temperature": str(temperature)}
+    return {"testCases": tests, "conversationalTestCases": [], "testFailed": 1, "hyperparameters": settings}

@@ -1,3 +1,4 @@
+import os
 import random
 
 import pytest
@@ -6,7 +7,7 @@ from flipwatch.core.errors import InputError
 from flipwatch.core.limits import MAX_RESULT_BYTES
 from flipwatch.core.model.records import ErrorKind, Flag, Outcome
 from flipwatch.core.readers import inspect_log
-from flipwatch.core.readers.junit import read_tests
+from flipwatch.core.readers.junit import read_report
 from tests.core.readers import logs
 from tests.core.readers.figures import arm_names, grid, lines, notes, opened, written
 
@@ -169,7 +170,7 @@ def test_a_harbor_trace_stays_inside_its_folder(tmp_path):
     source = opened(job)
     trace = source.trace(0, 0, 1)
     assert [(step.name, step.text) for step in trace.steps] == [("", "Listing."), ("ls", ""), ("ls", "a.txt")]
-    assert (trace.log, source.results.progress.status, notes(source)) == ("", "stopped", "")
+    assert (trace.log, source.results.progress.status, notes(source)) == ("", "running", "")
     written(job / "a__98/agent/trajectory.json", {"steps": [3]})
     assert "cannot be read" in source.trace(0, 0, 1).log
 
@@ -183,7 +184,7 @@ def test_junit_reruns_skips_and_twins(tmp_path):
     </testsuite><testsuite name="two"><testcase name="twin"/></testsuite></testsuites>"""
     path = written(tmp_path / "r.xml", xml)
     assert grid(opened(path)) == {"C::flaky": "FEP", "C::hard": "FF.", "one::twin": "P..", "two::twin": "P.."}
-    runs = read_tests(path)
+    runs = read_report(path).tests
     assert (runs[2].seconds, runs[2].family, runs[3].outcome) == (1.5, "C", Outcome.SEV3)
     assert runs[3].trace.checks[0].reason == "no\n\ntrace"
 
@@ -318,3 +319,132 @@ def test_early_promptfoo_has_its_columns_in_order_and_its_tests_apart(tmp_path):
     source = opened(written(tmp_path / "r.json", {"results": results}))
     assert arm_names(source) == ["old", "new"]
     assert [list(grid(source, arm).values()) for arm in (0, 1)] == [["F", "P"], ["E", "P"]]
+
+
+def pytest_report(count, *entries):
+    tests = "".join(f'<testcase classname="t" name="{name}">{inner}</testcase>' for name, inner in entries)
+    suite = f'<testsuite name="own" tests="{count}">{tests}</testsuite>'
+    return f'<testsuites name="pytest tests">{suite}</testsuites>'
+
+
+@pytest.mark.parametrize("count", [4, 7, 20], ids=["xdist", "as many subtests as reruns", "more subtests"])
+def test_pytests_reruns_count_wherever_they_stand(log, count):
+    teardown = """<error message='failed on teardown with "x"'/>"""
+    entries = [("a", ""), ("b", ""), ("c", "<failure/>"), ("a", ""), ("d", ""), ("c", teardown), ("b", "")]
+    assert grid(log(pytest_report(count, *entries))) == {
+        "t::a": "FP",
+        "t::b": "FP",
+        "t::c": "F.",
+        "t::d": "P.",
+    }
+
+
+def test_pytests_skipped_subtests(log):
+    skip = '<skipped type="pytest.skip"/>'
+    source = log(pytest_report(9, ("two", skip * 2), ("one", skip), ("failed", skip + "<failure/>")))
+    assert grid(source) == {"t::two": "P", "t::failed": "F"} and "one of its subtests" in notes(source)
+
+
+@pytest.mark.parametrize(
+    ("failure", "letter"),
+    [
+        ('<failure message="ConnectionError: refused"/>', "E"),
+        ('<failure message="openai.RateLimitError: Error code: 429"/>', "E"),
+        ('<failure message="httpx.ReadTimeout"/>', "E"),
+        ('<failure type="java.net.ConnectException" message="refused"/>', "E"),
+        ("<failure>Error: connect ECONNREFUSED 127.0.0.1:9</failure>", "E"),
+        ('<failure message="AssertionError: ConnectionError: rate limit"/>', "F"),
+        ('<failure type="AssertionFailedError" message="TimeoutError: was expected"/>', "F"),
+        ('<failure message="assert timeout &lt; 3"/>', "F"),
+        ('<failure message="ConnectionError: x"/><failure message="assert 1 == 2"/>', "F"),
+    ],
+)
+def test_a_broken_connection_is_no_fail(log, failure, letter):
+    assert grid(log(pytest_report(1, ("a", failure)))) == {"t::a": letter}
+
+
+def test_an_expected_failure_counts_only_for_a_test_that_also_passes(tmp_path):
+    xfail = '<skipped type="pytest.xfail"/>'
+    written(tmp_path / "1.xml", pytest_report(3, ("steady", xfail), ("flips", xfail), ("plain", "")))
+    written(tmp_path / "2.xml", pytest_report(3, ("steady", xfail), ("flips", ""), ("plain", "<failure/>")))
+    source = opened(tmp_path)
+    assert grid(source) == {"t::flips": "FP", "t::plain": "PF"}
+    assert [file.rows for file in source.results.pooled] == [(0, 2), (2, 4)]
+    assert "xfail" in source.trace(0, 0, 1).checks[0].reason
+
+
+def jest_suite(count, *tests, file=""):
+    entries = "".join(
+        f'<testcase classname="{name}" name="{name}" time="{time}" {file}>{inner}</testcase>'
+        for name, time, inner in tests
+    )
+    return f'<testsuite name="undefined" tests="{count}">{entries}</testsuite>'
+
+
+def test_jests_todo_is_no_pass(log):
+    tests = [(" later", 0, ""), (" works", 0.2, ""), (" off", 0, "<skipped/>"), (" breaks", 0, "<failure/>")]
+    source = log(jest_suite(3, *tests))
+    assert (grid(source), notes(source)) == ({" works": "P", " breaks": "F"}, "")
+    source = log(jest_suite(4, (" quick", 0, ""), *tests))
+    assert len(grid(source)) == 3 and "1 todo" in notes(source)
+
+
+@pytest.mark.parametrize("files", [("", ""), ('file="a.js"', 'file="b.js"')])
+def test_jest_tests_of_one_title_stay_apart_whatever_the_order_of_files(tmp_path, files):
+    one = jest_suite(1, (" works", 1, ""), file=files[0])
+    other = jest_suite(2, (" works", 1, "<failure/>"), (" loads", 1, ""), file=files[1])
+    written(tmp_path / "1.xml", f"<testsuites>{one}{other}</testsuites>")
+    written(tmp_path / "2.xml", f"<testsuites>{other}{one}</testsuites>")
+    assert list(grid(opened(tmp_path)).values()) == ["PP", "FF", "PP"]
+
+
+def test_inspects_excluded_and_invalidated_samples_are_no_trials(log):
+    document = scored_log("C", float("nan"), "I", float("nan"))
+    document["samples"][1]["scores"]["match"]["reason"] = "excluded"
+    document["samples"][2]["invalidation"] = {"author": "ci"}
+    document["samples"][3]["scores"]["match"]["reason"] = "grader_failed"
+    source = log(document)
+    assert grid(source)["a"].replace(".", "") == "PE" and "invalidated in Inspect (2 in" in notes(source)
+
+
+def test_a_running_eval_is_running_until_it_has_long_been_silent(tmp_path):
+    path = written(tmp_path / "log.json", logs.inspect_log(planned=3) | {"status": "started"})
+    assert opened(path).results.progress.status == "running"
+    os.utime(path, (0, 0))
+    assert opened(path).results.progress.status == "stopped"
+
+
+def test_inspects_shards_count_once(tmp_path):
+    def shard(name, case, passed):
+        (folder := tmp_path / f"run.shards/{case}").mkdir(parents=True, exist_ok=True)
+        logs.inspect_archive(folder / name, logs.inspect_log([(case, 1, passed)], 1, task_id=name + case))
+
+    shard("1.eval", "a", True)
+    shard("1.eval", "b", None)
+    merged = logs.inspect_log([("a", 1, True), ("b", 1, None)], 1, task_id="merged")
+    merged["eval"]["shards"] = {"ledger": [{"shard": case, "log": "1.eval"} for case in "ab"]}
+    logs.inspect_archive(tmp_path / "run.eval", merged)
+    assert grid(opened(tmp_path)) == grid(opened(tmp_path / "run.shards")) == {"a": "P", "b": "E"}
+    shard("2.eval", "b", False)
+    assert grid(opened(tmp_path)) == {"a": "P", "b": "F"}
+
+
+def test_a_recovered_inspect_log_replaces_the_one_that_crashed(tmp_path):
+    logs.inspect_archive(tmp_path / "x.eval", logs.inspect_log(logs.TRIALS[:1], task_id="x"))
+    logs.inspect_archive(tmp_path / "x-recovered.eval", logs.inspect_log(task_id="x"))
+    assert grid(opened(tmp_path)) == logs.GRID
+
+
+def test_inspect_logs_carry_their_date_settings_and_inputs(tmp_path):
+    def log(name, question="Ask.", **settings):
+        document = logs.inspect_log([("a", 1, True)], 1, task_id=name)
+        document["samples"][0]["input"] = question
+        document["eval"] |= {"created": "1970-01-02T00:00:00+00:00", "revision": {"commit": name}}
+        document["eval"]["model_generate_config"] = settings
+        return written(tmp_path / f"{name}.json", document)
+
+    design = opened(log("1", seed=1), log("2", "Ask again.", seed=2)).results.design
+    assert (design.incomparable, design.arms[1].started, design.arms[1].commit) == (["a"], 86400, "2")
+    assert grid(opened(tmp_path)) == {"1/a": "P", "2/a": "P"}
+    log("2", seed=2, temperature=0.7)
+    assert arm_names(opened(tmp_path)) == ["model-a (temperature=none)", "model-a (temperature=0.7)"]

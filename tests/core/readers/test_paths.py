@@ -200,6 +200,43 @@ def test_a_hunt_leaves_no_gap_between_a_folders_experiments(tmp_path):
         assert (grid(source), len(source.results.hunt)) == ({"a": "PPPP"}, 2)
 
 
+def night(path, digests, outcome=Outcome.PASS, *more, **design):
+    cases = [CaseInfo(case, digest=digest) for case, digest in digests.items()]
+    trials = [[Trial(0, case, run, outcome)] for case in range(len(cases)) for run in (1, 2)]
+    return experiment(path, cases, [*trials, *more], **design)
+
+
+def test_cases_that_changed_between_experiments_are_incomparable(tmp_path):
+    old = night(tmp_path / "old.flipwatch", {"a": "1", "b": "1", "c": ""}, created=100.0, commit="aaa")
+    new = night(tmp_path / "new.flipwatch", {"a": "1", "b": "2", "c": "2"}, created=200.0, commit="bbb")
+    with closing(opened(old, new)) as source:
+        design = source.results.design
+    assert (design.incomparable, design.combined) == (["b"], True)
+    assert [(arm.started, arm.commit) for arm in design.arms] == [(100.0, "aaa"), (200.0, "bbb")]
+
+
+def test_a_folder_never_pools_two_versions_of_a_case(tmp_path):
+    night(tmp_path / "mon.flipwatch", {"a": "1", "b": "1"}, created=1.0)
+    night(tmp_path / "tue.flipwatch", {"a": "1", "b": "1"}, created=2.0)
+    night(tmp_path / "fri.flipwatch", {"a": "1", "b": "2"}, Outcome.SEV3, created=3.0)
+    with closing(opened(tmp_path)) as source:
+        assert grid(source) == {"a": "PPPPFF", "mon/b": "PPPP..", "b": "....FF"}
+        assert source.results.design.incomparable == [] and "different cases" in notes(source)
+
+
+def test_each_kind_of_rerun_keeps_its_own_count(tmp_path):
+    reruns = [[Trial(0, 0, run, Outcome.SEV3), Stage.CONFIRM] for run in range(1, 11)]
+    reruns += [[Trial(0, 0, 3, Outcome.SEV3), Stage.HUNT], [Trial(0, 0, 2, Outcome.PASS), Stage.CONTROL]]
+    for name in ("1", "2"):
+        night(tmp_path / f"{name}.flipwatch", {"a": "1"}, Outcome.PASS, *reruns)
+    with closing(opened(tmp_path)) as source:
+        results = source.results
+        assert grid(source) == {"a": "PPPP"}
+        assert results.confirm["run"].tolist() == list(range(1, 21))
+        assert (results.hunt["run"].tolist(), results.control["run"].tolist()) == ([3, 6], [2, 4])
+        assert source.trace(0, 0, 11, Stage.CONFIRM).output == "2 a"
+
+
 @pytest.mark.parametrize(("name", "start"), [("", None), ("r.jsonl", ""), ("r.jsonl", '{"case": "a", ')])
 def test_a_path_with_no_trial_yet_can_be_waited_for(tmp_path, name, start):
     path = written(tmp_path / name, start) if name else tmp_path

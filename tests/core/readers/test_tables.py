@@ -157,3 +157,58 @@ def test_an_id_that_counts_rows_is_not_taken_for_the_case(tmp_path):
     with pytest.raises(InputError, match="could be it or 'question'; pick one with --case"):
         opened(path)
     assert grid(opened(path, case="question")) == {"a": "PF", "b": "PP"}
+
+
+@pytest.mark.parametrize("column", ["input", "question", "prompt"])
+def test_rows_with_one_id_and_different_inputs_are_different_cases(table, column):
+    text = f"id,{column},pass\n0,2+2?,1\n1,3+3?,1\n0,Who?,0\n1,3+3?,0\n0,2+2?,1\n0,,error\n"
+    source = table(text)
+    assert sorted(grid(source).values()) == ["F..", "PF.", "PPE"] and "--input none" in notes(source)
+    assert grid(table(text, input="none")) == {"0": "PFPE", "1": "PF.."}
+
+
+def test_arms_may_have_prompts_of_their_own(tmp_path):
+    text = "arm,id,input,pass\nold,0,Say 4,1\nnew,0,Please say 4,0\nold,0,Say 4,0\n"
+    assert grid(opened(written(tmp_path / "t.csv", text))) == {"0": "PF"}
+    paths = [
+        written(tmp_path / f"runs/{name}.csv", f"id,input,pass\n0,{name},1\n") for name in ("law", "maths")
+    ]
+    assert opened(*paths).results.design.incomparable == []
+    assert grid(opened(tmp_path / "runs")) == {"law/0": "P", "maths/0": "P"}
+
+
+@pytest.mark.parametrize("runs", ["1122", "1234", "    "], ids=["numbered", "counted", "unnumbered"])
+def test_models_that_only_an_alias_tells_apart_are_not_pooled(table, runs):
+    rows = [f"a,{run},served,{alias},1\n" for run, alias in zip(runs, ("7b", "70b") * 2, strict=True)]
+    text = "case,run,model,alias,pass\n" + "".join(rows)
+    assert arm_names(table(text if runs.strip() else text.replace(",run,", ",note,"))) == ["7b", "70b"]
+
+
+def test_a_second_column_of_models_is_not_pooled(tmp_path, table):
+    rows = "".join(f"new,{case},{run},gpt-{run},1\n" for case in "ab" for run in (4, 5))
+    for column in ("model", "base_model"):
+        with pytest.raises(InputError, match=f"in the column '{column}'.* pass --arm arm if they are runs"):
+            table(f"arm,case,run,{column},pass\n{rows}")
+    for alias in ("7b", "70b"):
+        written(tmp_path / f"runs/{alias}.csv", f"case,model,alias,pass\na,served,{alias},1\n")
+    assert arm_names(opened(tmp_path / "runs")) == ["served (alias=7b)", "served (alias=70b)"]
+
+
+def test_a_refusal_suggests_only_flags_that_make_sense(table):
+    with pytest.raises(InputError, match="is in no known format") as refusal:
+        table({"totals": {"testFailed": 2, "testPassed": 7}}, "t.json")
+    assert "--score" not in str(refusal.value)
+    with pytest.raises(InputError, match=r"name one with --score \('f1'\)$"):
+        table("case,row_idx,cost,judge_tokens,f1,note\na,0,0.2,31,0.5,fine\nb,1,0.1,40,0.7,odd\n")
+
+
+def test_a_wrong_column_name_is_not_taken_for_an_unfinished_file(tmp_path):
+    written(tmp_path / "1.csv", "case,pass\na,1\n")
+    with pytest.raises(InputError, match=r"1\.csv: has no column 'passd'") as refusal:
+        opened(tmp_path, verdict="passd")
+    assert "still being written" not in str(refusal.value)
+
+
+def test_a_table_is_dated_by_its_rows(table):
+    text = "case,pass,timestamp\na,1,1970-01-03T00:00:00Z\nb,1,1970-01-02T00:00:00Z\n"
+    assert table(text).results.design.created == 86400
