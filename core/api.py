@@ -7,9 +7,13 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from flipwatch.core.errors import InputError, suggest
+from flipwatch.core.explain.fork_target import find_target
+from flipwatch.core.explain.forks import ForkReport, fork_report
+from flipwatch.core.model.forks import ForkRequest
 from flipwatch.core.model.results import Source
 from flipwatch.core.model.summary import Summary
 from flipwatch.core.parsing.settings import convert
@@ -18,6 +22,7 @@ from flipwatch.core.reports.records import trial_records
 from flipwatch.core.runner.events import Ended, Event
 from flipwatch.core.runner.job import Job
 from flipwatch.core.runner.runner import events
+from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.summary import summarise
 
 StrPath = str | PathLike[str]
@@ -156,6 +161,38 @@ def regrade(
     """Grade an experiment's trials with its suite's present checks, into a new experiment."""
     options = {"regrade": experiment, "out": out, "concurrency": concurrency, "spending_cap": spending_cap}
     return _finish(events(_job(options)))
+
+
+@_checked
+def fork(
+    experiment: StrPath,
+    *,
+    case: str,
+    arm: str | None = None,
+    run: int | None = None,
+    budget: int | None = None,
+    at: int | None = None,
+    repeat: int | None = None,
+    concurrency: int | None = None,
+    spending_cap: float | None = None,
+    scheduler: str | None = None,
+) -> ForkReport:
+    """Search a failing trial for the call that decides it or, with `at`, test a fix from there.
+
+    It makes live calls, and the agent's tools run again.
+    """
+    options = dict(locals())
+    request = convert(
+        {name: options.pop(name) for name in ForkRequest.__struct_fields__}, ForkRequest, "options"
+    )
+    job = _job(options, task="fork")
+    with ExperimentFile(Path(experiment)) as source:
+        target = find_target(source, request).at
+        request.arm, request.run = source.results.design.arms[target.arm].name, target.run
+        job.fork = request
+        _finish(events(job))
+        source.refresh()
+        return fork_report(source, request)
 
 
 @_checked

@@ -97,7 +97,8 @@ def sharing_advice(experiment: ExperimentFile, spend: Spend, volatile: list[str]
         dollars = sum(saving.dollars for saving in savings)
         worth = "" if math.isnan(dollars) or not dollars else f" ({money(dollars)})"
         sample = f" in the first {_MOST_PAIRS} pairs of trials" if len(savings) == _MOST_PAIRS else ""
-        return f"{ADVICE_OPENINGS[1]}: --share would have saved at least {counted(calls, 'call')}{worth}{sample}."
+        saved = f"at least {counted(calls, 'call')}{worth}{sample}"
+        return f"{ADVICE_OPENINGS[1]}: --share would have saved {saved}."
     if spend.shared_calls > _LITTLE_SHARED * (spend.calls + spend.shared_calls):
         return ""
     if not (obstacle := next(filter(None, (first_obstacle(*pair, volatile) for pair in pairs)), None)):

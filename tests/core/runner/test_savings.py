@@ -146,7 +146,7 @@ def test_new_changed_and_removed_cases_are_named_and_not_compared(project, serve
     ("file", "before", "after", "comparable"),
     [
         ("suite.toml", "[[checks]]", '[[checks]]\nname = "says yes"', True),
-        ("agent.py", "return 'yes'", "return 'yes!'", True),
+        ("agent.py", "text): return 'yes'", "text): return 'yes!'", True),
         ("agent.py", "'yes' in output", "True", False),
         ("suite.toml", "[[checks]]", "[[checks]]\nseverity = 1", False),
     ],
