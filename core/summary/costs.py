@@ -107,6 +107,8 @@ def total_cost(analysis: Analysis, arms: list[ArmSummary]) -> tuple[float | None
 def trials_per_second(analysis: Analysis) -> float | None:
     """Lately while it runs, and over the whole experiment afterwards."""
     times = analysis.results.trials["finished"]
+    if analysis.design.from_command and analysis.progress.status == "running":
+        return _command_pace(analysis)
     if analysis.progress.status == "running":
         least, most = RATE_TRIALS
         times = np.sort(known(times[-most:]))
@@ -115,3 +117,15 @@ def trials_per_second(analysis: Analysis) -> float | None:
     else:
         times = known(times)
     return number((len(times) - 1) / np.ptp(times)) if len(times) and np.ptp(times) else None
+
+
+def _command_pace(analysis: Analysis) -> float | None:
+    """A command's trials end in bursts, so its pace comes from whole runs. None until one has ended."""
+    trials = analysis.results.trials
+    unfinished = [run for _, _, run in analysis.progress.in_flight]
+    ended = np.isfinite(trials["finished"]) & ~np.isin(trials["run"], unfinished)
+    ends = np.zeros(int(trials["run"].max(initial=0)) + 1)
+    np.maximum.at(ends, trials["run"][ended], trials["finished"][ended])
+    gaps = np.diff(np.sort(ends[ends > 0]), prepend=analysis.design.created or np.nan)
+    seconds = mean_of(gaps[-RATE_TRIALS[0] :])
+    return int(ended.sum()) / len(gaps) / seconds if seconds and seconds > 0 else None

@@ -1,4 +1,7 @@
+import json
+import random
 import sqlite3
+import string
 from contextlib import closing
 
 import pytest
@@ -130,3 +133,131 @@ def test_a_repeated_commands_dotenv_keys_are_not_stored(project):
     project.write(".env", f"SEARCH_API_KEY={KEY}")
     project.cli("run", "--repeat", 1, "--out", project.out, "--", "cat", ".env")
     assert project.trace().output == "SEARCH_API_KEY=[redacted]"
+
+
+def cleaned(text, dotenv, folder):
+    (folder / ".env").write_text(dotenv)
+    secrets = Secrets()
+    secrets.add_from_dotenv(folder)
+    return secrets.clean_text(text)
+
+
+@pytest.mark.parametrize(
+    ("entry", "secret"),
+    [
+        ("SEARCH_KEY   =   {}", KEY),
+        ("export DB_PASSWORD='{}' # staging", "correct horse battery"),
+        ('DB_PASSWORD="{}"', "pa55 #word'x"),
+        (
+            'SIGNING_KEY="-----BEGIN X-----\n{}\nQUJDREVGR0hJSktM\n-----END X-----"',
+            "MIIEvQIBADANBgkqhkiG9w0B",
+        ),
+        ("GITHUB_PAT={}", "blue-whale-42"),
+        ("DB_PASS={}", "hunter2"),
+        ("PGPASSWORD={}", "supersecret"),
+        ("\ufeffAPI_KEY_PROD={}\r\n", "blue-whale-42"),
+        ("DATABASE_URL=postgresql://app:{}@db/app", "p@ss/w0rd"),
+        ("DATABASE_URL=postgresql://app:p%40ssw0rd@db/app", "p@ssw0rd"),
+        ("P=blue-whale-42\nDATABASE_URL=postgresql://app:${{P}}@db/app", "blue-whale-42"),
+        ("SENTRY_DSN=https://{}@o1.ingest.example/42", "9f86d081884c7d659a2feaa0c55ad015"),
+        ("DSN=app:{}@tcp(db:3306)/app", "blue-whale-42"),
+        ("DSN=Server=db;Uid=app;Password={};Encrypt=yes", "blue-whale-42"),
+        ('DSN="host=db password={} dbname=app"', "blue-whale-42"),
+        ("""ACCOUNT='{{"client_secret": "{}"}}'""", "blue-whale-42"),
+        ("SLACK_WEBHOOK={}", "https://hooks.example/services/T0/B0/a8Fk2Lq9Zx7Cv4Bn1Mm5Qw3E"),
+        ("WEATHER={}", "a8Fk2Lq9Zx7Cv4Bn1Mm5Qw3E"),
+        ("a line that is no entry\nMY_KEY={}", "super-secret-value"),
+    ],
+)
+def test_a_dotenv_entry_is_found_however_it_is_written(tmp_path, capsys, entry, secret):
+    assert cleaned(f"<{secret}>", entry.format(secret), tmp_path) == "<[redacted]>"
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("entry", "text"),
+    [
+        ("DATABASE_URL=postgresql://user:password@db/app", "reset your password at x://user:password@db"),
+        ("SECRETS_MANAGER_ENV=production", "ready for production"),
+        ("SECRET_STORE=us-east-1", "in us-east-1"),
+        ("DB_PASSWORD=sunshine", "a day of sunshine"),
+        ("OPENAI_API_KEY=anything", "anything else?"),
+        ("AUTH=Disabled", "Disabled"),
+        ("TOKEN_URL=https://login.example/oauth/token", "https://login.example/oauth/token"),
+        ("GOOGLE_APPLICATION_CREDENTIALS=/etc/app/account.json", "/etc/app/account.json"),
+        ("TOKENIZER_MODEL=claude-3-5-sonnet-20241022", "claude-3-5-sonnet-20241022"),
+        ("GIT_SHA=9f86d081884c7d659a2feaa0c55ad015a3bf4f1b", "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b"),
+        ("EOS_TOKEN=<|endoftext|>\nMAX_TOKENS=10000000", "<|endoftext|> 10000000"),
+        ("", "Bearer YOUR_ACCESS_TOKEN_GOES_HERE, sk-learn-is-a-library-for-python-version-3"),
+    ],
+)
+def test_ordinary_text_is_never_replaced(tmp_path, entry, text):
+    assert cleaned(text, entry, tmp_path) == text
+
+
+def test_a_password_that_is_a_word_is_removed_where_it_stands_as_one(tmp_path):
+    dotenv = "DB_PASS=sunshine\nURL=redis://app:dragon@cache"
+    assert cleaned(f"{dotenv} dragon", dotenv, tmp_path) == (
+        "DB_PASS=[redacted]\nURL=redis://app:[redacted]@cache dragon"
+    )
+
+
+@pytest.mark.parametrize("file", ["../.env.local", ".env.production", "agent/tools/.env", "config/prod.env"])
+def test_dotenv_files_are_found_above_and_below_the_suite(tmp_path, file):
+    path = tmp_path / "suite" / file
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"SEARCH_KEY={KEY}")
+    assert cleaned(KEY, "", tmp_path / "suite") == "[redacted]"
+
+
+def test_a_workspace_is_read_as_it_stands(tmp_path):
+    secrets = Secrets()
+    secrets.add_from_workspace(tmp_path)
+    (tmp_path / ".env").write_text(f"SEARCH_KEY={KEY}")
+    secrets.add_from_workspace(tmp_path)
+    assert secrets.found_in({"output": [KEY]})
+
+
+BODY = "a8Fk2Lq9Zx7Cv4Bn1Mm5Qw3E" * 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"{prefix}{BODY}" for prefix in ("sk-", "ghp_", "github_pat_", "AIza", "hf_", "xoxb-", "sk_live_")),
+        f"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{BODY}",
+        f"-----BEGIN PRIVATE KEY-----\n{BODY}\n{BODY}\nQw==\n-----END PRIVATE KEY-----",
+        f"Authorization: Bearer {BODY}",
+        f"GET /v1/models?alt=sse&key={BODY}",
+        f"amqp://app:{BODY}@queue",
+    ],
+)
+def test_a_key_is_known_by_its_look_even_inside_json(text):
+    text = f'It said:\n{text}\n"{text}"'
+    plain, in_json = Secrets().clean_text(text), Secrets().clean_text(json.dumps([text]))
+    assert BODY[:12] not in plain
+    assert json.loads(in_json) == [plain]
+
+
+def test_headers_and_query_strings_are_learnt():
+    secrets = Secrets()
+    secrets.add_named({"Helicone-Auth": "Bearer blue-whale-42", "x-request-id": BODY, "accept": "text/plain"})
+    secrets.add_from_url("/v1/chat?api-version=2024-10-21&api-key=red%2Bfox-77")
+    text = f"blue-whale-42 red+fox-77 red%2Bfox-77 2024-10-21 text/plain {BODY}"
+    assert secrets.clean_text(text) == f"{'[redacted] ' * 3}2024-10-21 text/plain {BODY}"
+
+
+def test_any_of_many_values_is_found_at_any_place_and_depth():
+    luck, secrets = random.Random(0), Secrets()
+    letters = string.ascii_letters + string.digits + '/+"\\é'
+    values = [f"t0{''.join(luck.choices(letters, k=luck.randint(4, 30)))}9" for _ in range(300)]
+    for value in values:
+        secrets.add(value)
+    for value in values:
+        before, after = "." * luck.randint(0, 17), "." * luck.randint(0, 9)
+        assert secrets.clean_text(before + value + after) == f"{before}[redacted]{after}"
+        arguments = json.dumps({"query": before + value})
+        (body,) = secrets.clean([json.dumps({"arguments": arguments})], list[str])
+        assert json.loads(json.loads(body)["arguments"]) == {"query": f"{before}[redacted]"}
+    record = ["nothing to remove"]
+    assert secrets.clean(record, list[str]) is record

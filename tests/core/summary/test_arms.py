@@ -158,6 +158,14 @@ def test_the_rate_and_the_time_left():
     assert (summary.per_second, summary.seconds_left) == (2, 2)
 
 
+def test_a_repeated_command_is_paced_by_whole_runs():
+    finished = 100 + np.array([10, 20, 0]) + np.array([[0], [0.001]])
+    results = from_text(
+        "PP. PP.", status="running", origin="command", created=100, columns={"finished": finished}
+    )
+    assert summarise(results).seconds_left == pytest.approx(10, abs=0.01)
+
+
 def test_each_control_failure_has_one_kind():
     results = from_text("PPPPPP")
     faults = [
