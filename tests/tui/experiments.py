@@ -129,7 +129,7 @@ def running(finished=170, **progress):
 
 def failing():
     reason = "The quota is exhausted. Add credit, then run `flipwatch resume`."
-    source = triage(60, Progress("stopped", None, 6, reason, notes=["The server reported another model."]))
+    source = triage(60, Progress("stopped", None, 6, reason=reason, notes=["The server reported another model."]))
     source.results.trials.add(
         Trial(arm, case, 2, Outcome.ERROR, ErrorKind.QUOTA) for arm in range(2) for case in range(6, 12)
     )

@@ -40,7 +40,7 @@ async def test_a_row_shows_each_arms_runs_its_count_and_whether_it_flips():
 
 
 async def test_filters_keep_the_cases_that_they_name():
-    async with opened(triage()) as pilot:
+    async with opened(triage(), (140, 48)) as pilot:
         found = []
         for _ in range(5):
             await pilot.press("f")
