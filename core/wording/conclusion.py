@@ -6,7 +6,7 @@ Names inside are as the user gave them: pass them through `printable`.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from flipwatch.core.wording.numbers import METRIC_NOUNS, Scale, amount, counted, out_of
@@ -63,7 +63,9 @@ def conclude(summary: Summary) -> Conclusion:
         why = why if comparison else why[0].upper() + why[1:]  # else it starts with an arm's name
     else:
         why, step = _why_passed(summary, decided), _after_pass(summary, decided)
-    return Conclusion(decided, why, _evidence(summary, arm, comparison), list(_caveats(summary, arm)), step)
+    return Conclusion(
+        decided, why, _evidence(summary, arm, comparison), list(_caveats(summary, arm, comparison)), step
+    )
 
 
 def standing(summary: Summary, arm: ArmSummary | None = None) -> Standing:
@@ -147,7 +149,7 @@ def comparison_figures(one: Comparison) -> str:
     return f"{METRIC_NOUNS[one.metric].capitalize()}: {means}, a change of {change} on {size}."
 
 
-def _caveats(summary: Summary, arm: ArmSummary | None) -> Iterator[str]:
+def _caveats(summary: Summary, arm: ArmSummary | None, comparison: Comparison | None) -> Iterator[str]:
     if selection := summary.selection:
         cases = max((one.cases for one in summary.arms), default=0)
         if cases < selection.suite_cases:
@@ -156,31 +158,30 @@ def _caveats(summary: Summary, arm: ArmSummary | None) -> Iterator[str]:
             yield f"Arms left out: {listed([_name(name) for name in selection.left_out_arms], 3)}."
     if summary.regraded:
         yield f"Regraded: {counted(len(summary.regraded.changed), 'verdict')} changed."
-    if arm and arm is not (baseline := summary.arms[0]):
-        yield from _when_and_on_what(baseline, arm)
+    if comparison and arm:
+        yield from _separate_runs(comparison, summary.arms[0], arm)
 
 
-def _when_and_on_what(baseline: ArmSummary, candidate: ArmSummary) -> Iterator[str]:
-    old, new = _name(baseline.name), _name(candidate.name)
-    models = [listed([_name(model) for model in arm.models], 2) for arm in (baseline, candidate)]
+def _separate_runs(one: Comparison, baseline: ArmSummary, candidate: ArmSummary) -> Iterator[str]:
+    """When and on which models two arms ran, where they did not run together."""
+    old, new = _name(one.baseline), _name(one.candidate)
+    old_models, new_models = (
+        listed([_name(name) for name in arm.models], 2) for arm in (baseline, candidate)
+    )
     when = ""
-    if baseline.started_at and candidate.started_at:
-        then, now = (datetime.fromisoformat(time) for time in (baseline.started_at, candidate.started_at))
-        if then.date() != now.date():
-            days = (now.date() - then.date()).days
-            when = f"on {then.date()}, {counted(abs(days), 'day')} {'before' if days > 0 else 'after'} {new}"
-        elif baseline.stored:
-            minutes = round(abs(now - then).total_seconds() / 60)
-            age = counted(minutes, "minute") if minutes < 90 else counted(round(minutes / 60), "hour")
-            when = f"{age} {'before' if now >= then else 'after'} {new}"
-    differ = all(models) and set(baseline.models) != set(candidate.models)
-    if baseline.stored:
-        ran = ", ".join(filter(None, (when, (models[0] and not differ and f"with {models[0]}") or "")))
-        yield f"{old} is a stored baseline{f': it ran {ran}' if ran else ''}."
-    elif when:
-        yield f"Different days: {old} ran {when}."
-    if differ:
-        yield f"Different reported models: {models[0]} for {old}, {models[1]} for {new}."
+    if one.started:
+        then, now = (datetime.fromtimestamp(time, UTC) for time in one.started)
+        minutes, days = round(abs(now - then).total_seconds() / 60), abs(now.date() - then.date()).days
+        age = counted(minutes, "minute") if minutes < 90 else counted(round(minutes / 60), "hour")
+        age = counted(days, "day") if minutes >= 24 * 60 else age
+        when = f" on {then.date()}, {age} {'before' if now >= then else 'after'} {new}"
+    if one.stored:
+        model = f"{',' if when else ''} with {old_models}" if old_models and not one.different_models else ""
+        yield f"The baseline {old} is stored{f': it ran{when}{model}' if when or model else ''}."
+    elif one.different_days:
+        yield f"Different days: {old} ran{when}."
+    if one.different_models:
+        yield f"Different reported models: {old_models} for {old}, {new_models} for {new}."
 
 
 def _after_pass(summary: Summary, decided: Standing) -> NextStep:

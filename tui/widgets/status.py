@@ -156,8 +156,10 @@ def next_step(step: NextStep, snapshot: Snapshot, in_decision: bool = False) -> 
     if not snapshot.design.imported:
         keys |= {"runs": "+", "resume": "p"}
         commands |= {"errors": "resume --errors", "cap": "resume --spending-cap DOLLARS"}
-    if step.action == ("reasons" if in_decision else "open"):
+    if step.action == "reasons" and in_decision:
         how = "press enter on a case"
+    elif step.action == "open" and not in_decision:
+        how = "f filters the grid, enter opens a case"
     elif key := keys.get(step.action):
         how = f"press esc, then {key}" if in_decision else f"press {key}"
     else:
