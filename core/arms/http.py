@@ -28,7 +28,7 @@ from flipwatch.core.providers.wire import too_long
 from flipwatch.core.runtime.component import check_jmespath, check_url
 from flipwatch.core.runtime.context import TrialContext
 from flipwatch.core.runtime.pool import decode_reply
-from flipwatch.core.runtime.post import Call, post
+from flipwatch.core.runtime.post import Call, call_service
 from flipwatch.core.runtime.services import Services
 
 _PICKED = ("output", "steps", "scores", "usage", "model", "cost")
@@ -74,7 +74,7 @@ class HttpArm(WorkspaceArm, tag="http", kw_only=True):
             check_jmespath(key, expression)
 
     async def answer(self, context: TrialContext) -> Output:
-        fields, _ = await post(context, self._call(context.case.variables), self._pick)
+        fields = await call_service(context, self._call(context.case.variables), self._pick)
         output = read_reply(context, fields)
         output.prompt = self._prompt(context)
         return output

@@ -23,8 +23,7 @@ from flipwatch.core.model.records import ErrorKind
 from flipwatch.core.model.results import SIMULATED
 from flipwatch.core.model.trial_error import TrialError, bad_reply
 from flipwatch.core.providers.faults import http_error
-from flipwatch.core.providers.routing import is_local as is_local  # OLD
-from flipwatch.core.providers.simulation import load_simulation as load_simulation  # OLD
+from flipwatch.core.providers.routing import is_local
 from flipwatch.core.providers.simulation import simulated_server
 from flipwatch.core.providers.wire import too_long
 from flipwatch.core.providers.wire.streams import hide_usage_event, is_stream

@@ -245,11 +245,3 @@ def _url(base: str, sdk: str, path: str) -> str:
     elif _VERSION.match(path) or sdk != "gemini":  # the client adds its whole path, version and all
         address = re.sub(r"/v\d\w*(/openai)?$", "", address)
     return join_url(address + mark + query, path)
-
-
-def redirection(url: str) -> dict[str, str]:  # OLD
-    return agent_environment(url, None, {}, (), offline=False)
-
-
-def choose_upstream(upstream: str | Upstreams, *, anthropic: bool) -> str:  # OLD
-    return route(upstream, "/v1/messages" if anthropic else "/v1/chat/completions", {}, {}).base

@@ -188,11 +188,3 @@ def _other_usage(body: bytes) -> list[Billed]:
             or ollama.usage(document)
         )
     return []
-
-
-def read_answer(path: str, body: bytes, content_type: str) -> ModelResponse:  # OLD
-    return read_response(ModelRequest("POST", path), body, content_type)  # type: ignore[return-value]
-
-
-def sent_messages(path: str, request: dict[str, Any]) -> list[Any]:  # OLD
-    return wire.conversation(request) if (wire := _wire_format(path)) else []

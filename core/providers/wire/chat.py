@@ -135,11 +135,3 @@ def _starts_another(call: dict[str, Any], piece: dict[str, Any], name: str) -> b
         and arguments.startswith("{")
         and isinstance(parse_arguments("".join(call["arguments"])), dict)
     )
-
-
-def token_usage(counts: Any, *_: str) -> Any:  # OLD
-    import msgspec
-
-    from flipwatch.core.providers.wire import _other_usage
-
-    return ModelResponse([], billed=_other_usage(msgspec.json.encode({"usage": counts}))).usage
