@@ -38,31 +38,44 @@ def repeat(text: str) -> Callable[[Command], Command]:
     return click.option("--repeat", type=click.IntRange(1, 10**9), metavar="K", help=text)
 
 
-def reads_results(command: Command) -> Command:
-    """Adds PATH… and the readers' flags, and passes `load` in their place.
-
-    `load()` opens the paths, or gives None if there are none; `load(or_latest=True)` opens the latest then.
-    """
+def takes_results(command: Command) -> Command:
+    """Add PATH… and the readers' flags, and pass them as `paths` and `read_options`."""
     fields = dataclasses.fields(ReadOptions)
 
     @functools.wraps(command)
-    def with_load(paths: tuple[str, ...], prices: Path | None, **given: Any) -> Any:
+    def with_options(**given: Any) -> Any:
         options = ReadOptions(**{field.name: given.pop(field.name) for field in fields})
-        return command(load=functools.partial(_open, paths, options, prices), **given)
+        return command(read_options=options, **given)
 
-    decorators = [
-        click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]..."),
-        click.option(
-            "--prices", type=click.Path(path_type=Path), help="Price tokens by this file's [prices]."
-        ),
-        *map(_reader_flag, fields),
-    ]
-    own = with_load.__dict__.pop("__click_params__", [])
-    decorated: Command = with_load
+    paths = click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
+    return _after_its_own(with_options, [paths, *map(_reader_flag, fields)])
+
+
+def reads_results(command: Command) -> Command:
+    """Like `takes_results`, with `--prices`, but pass `load` in their place.
+
+    `load()` opens the paths, or gives None if there are none; `load(or_latest=True)` opens the latest then.
+    """
+
+    @functools.wraps(command)
+    def with_load(
+        paths: tuple[str, ...], read_options: ReadOptions, prices: Path | None, **given: Any
+    ) -> Any:
+        return command(load=functools.partial(_open, paths, read_options, prices), **given)
+
+    prices = click.option(
+        "--prices", type=click.Path(path_type=Path), help="Price tokens by this file's [prices]."
+    )
+    return takes_results(_after_its_own(with_load, [prices]))
+
+
+def _after_its_own(command: Command, decorators: list[Callable[[Command], Command]]) -> Command:
+    """Add parameters that the help lists after the command's own."""
+    own = command.__dict__.pop("__click_params__", [])
     for decorate in reversed(decorators):
-        decorated = decorate(decorated)
-    decorated.__dict__["__click_params__"] += own  # so that the command's own options are listed first
-    return decorated
+        command = decorate(command)
+    command.__dict__["__click_params__"] += own
+    return command
 
 
 def _reader_flag(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:
