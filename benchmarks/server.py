@@ -50,7 +50,8 @@ async def _serve(latency):
     luck = random.Random(0)
 
     async def complete(request):
-        told = dict(re.findall(r"(\w+)=([\w.]+)", await request.text()))
+        body = await request.clone(client_max_size=0).read()
+        told = dict(re.findall(r"(\w+)=([\w.]+)", body[:1000].decode(errors="replace")))
         if latency:
             await asyncio.sleep(latency)
         if luck.random() < float(told.get("rate", 0)):
