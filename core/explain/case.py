@@ -1,92 +1,150 @@
 """One summary over all of a case's runs: what separates passes from fails, and what points to which cause."""
 
-from collections import Counter, defaultdict
-from math import comb
+from collections import Counter
 from typing import Literal, NamedTuple
 
 from flipwatch.core import wording
-from flipwatch.core.explain.calls import Conduct, Separator, check_failures, separators, wayward_tools
+from flipwatch.core.explain.causes import Cause, CauseFinder, Finding, flipped
+from flipwatch.core.explain.failure_groups import FailureGroup, group_failures
+from flipwatch.core.explain.features import RunRecord
 from flipwatch.core.explain.runs import outcomes, runs_where
-from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Rejudgement, Stage, Trial
-from flipwatch.core.model.results import Results, Source
-from flipwatch.core.model.summary import ControlSummary
+from flipwatch.core.explain.separators import Separator, names_tool, separators
+from flipwatch.core.model.records import ErrorKind, Outcome
+from flipwatch.core.model.results import Design, Results, Source
+from flipwatch.core.stats.separation import can_separate
 from flipwatch.core.summary.harness import control_failure
 
-Cause = Literal["agent", "judge", "harness"]
 MOST_TRACES = 100  # read for the passing runs, and as many again for the failing ones
-_FEW_SPLITS = 100  # with fewer ways to split the runs, some call is likely to match the verdicts by luck
-_UNTESTABLE = "cannot be tested on imported results"
-_WITHOUT_CONTROL = {  # by the results' origin
-    "flipwatch": "not ruled out: `flipwatch control` tests it",
-    "command": "cannot be tested on a repeated command",
+NextStep = Literal["rejudge", "control", "fork", "runs"]
+_ADVICE: dict[NextStep, str] = {
+    "rejudge": "`flipwatch rejudge` tests the judge",
+    "control": "`flipwatch control` tests the harness",
+    "fork": "`flipwatch fork` finds the deciding call",
+    "runs": "more runs may earn a star",
 }
-_DIVERGED = Flag.CHANGED | Flag.NO_FIXTURE  # an output that changed has no fixture for its judge
 
 
 class Evidence(NamedTuple):
+    """What is known for or against one cause."""
+
     cause: Cause
-    points: bool  # to this cause; False where it clears it, or has not been looked for
+    runs: int  # that are put down to it
     sentence: str
+
+    @property
+    def points(self) -> bool:
+        return self.runs > 0
 
 
 class Explanation(NamedTuple):
+    """The summary of one case in one arm."""
+
     tally: str  # "4 runs: 2 passed, 2 failed"
-    separators: list[Separator]
+    stars: list[Separator]
+    leads: list[Separator]  # these may be chance
     caution: str  # about the counts, or ""
-    checks: list[str]
-    evidence: list[Evidence]  # one for each cause; none where the case neither flips nor has a fault
+    groups: list[FailureGroup]
+    evidence: list[Evidence]  # one for each cause; none where the case neither flips nor has an error
+    unexplained: int  # failing runs of a flipping case
+    next_steps: list[NextStep]  # what would tell more
 
     @property
     def causes(self) -> list[Cause]:
-        return [found.cause for found in self.evidence if found.points]
+        """The causes that some runs are put down to, the commonest first."""
+        return [one.cause for one in sorted(self.evidence, key=lambda one: -one.runs) if one.runs]
+
+    @property
+    def separators(self) -> list[Separator]:
+        return self.stars
+
+    @property
+    def checks(self) -> list[str]:
+        return list(map(str, self.groups))
+
+    @property
+    def advice(self) -> str:
+        """The next steps, for a reader who has no keys to press."""
+        return (
+            f"To learn more: {'; '.join(_ADVICE[step] for step in self.next_steps)}."
+            if self.next_steps
+            else ""
+        )
 
     @property
     def conclusion(self) -> str:
-        if self.causes:
-            return f"{self.tally}; the evidence points to the {' and the '.join(self.causes)}"
-        return f"{self.tally}; no evidence of the cause yet" if self.evidence else self.tally
+        runs = {one.cause: one.runs for one in self.evidence}
+        if not (causes := self.causes):
+            return f"{self.tally}; the cause is not known yet" if self.unexplained else self.tally
+        if len(causes) == 1 and not self.unexplained:
+            return f"{self.tally}; the evidence points to the {causes[0]}"
+        shares = " and ".join(f"the {cause} in {runs[cause]:,}" for cause in causes)
+        rest = f", and {self.unexplained:,} not known yet" if self.unexplained else ""
+        return f"{self.tally}; the evidence points to {shares}{rest}"
+
+
+def read_runs(source: Source, arm: int, case: int, most: int) -> tuple[list[RunRecord], list[RunRecord]]:
+    """Return up to `most` of a case's passing runs and as many failing ones, the most severe first."""
+    row = outcomes(source.results, arm, case).copy()
+    fails = sorted(runs_where(row >= Outcome.SEV3), key=lambda run: -int(row[run - 1]))
+    passing, failing = (
+        [
+            RunRecord.of(run, Outcome(row[run - 1]), trace)
+            for run in runs[:most]
+            if (trace := source.trace(arm, case, run))
+        ]
+        for runs in (runs_where(row == Outcome.PASS), fails)
+    )
+    return passing, failing
 
 
 def explain_case(source: Source, arm: int, case: int) -> Explanation:
-    results = source.results
-    row = outcomes(results, arm, case).copy()
-    passes, fails = runs_where(row == Outcome.PASS), runs_where(row >= Outcome.SEV3)
-    passing, failing = (_conduct(source, arm, case, runs) for runs in (passes, fails))
-    found = separators(passing, failing)
-    rejudged = [again for again in results.rejudged if again.case == case and again.arm == arm]
-    replays = _trials(results, arm, case, Stage.CONTROL)
-    errors = Counter(ErrorKind(live.error).word for live in _trials(results, arm, case) if live.error)
+    results, design = source.results, source.results.design
+    states = Counter(map(Outcome, outcomes(results, arm, case).tolist()))
+    passes, fails = states[Outcome.PASS], sum(count for state, count in states.items() if state.severity)
+    passing, failing = read_runs(source, arm, case, MOST_TRACES)
+    groups = group_failures(failing)
+    found = separators(passing, groups)
+    finder = CauseFinder(results, arm, case, passing, failing)
+    stars = [one for one in found if one.starred]
+    findings = Counter(filter(None, (finder.cause_of(run, stars) for run in failing if passing)))
     flips = bool(passes and fails)
-    wavering = _wavering_checks(passing + failing)
-    unsteady = {*wavering, *(again.check for again in rejudged if _flipped(again))}
-    tools = wayward_tools(passing, failing)
-    # Another tool's grader may be a model, for all that its results say.
-    imported = results.design.imported
-    judges = [name for name, kind in wavering.items() if imported or kind == "judge"]
-    other_checks = [name for name in wavering if name not in judges]
+    unexplained = min(fails, MOST_TRACES) - findings.total() if flips else 0
+    errors = _live_errors(results, arm, case)
     evidence = [
-        _agent(passing, list(zip(failing, tools, strict=True)), found, unsteady, replays),
-        _judge(results.design.judged, rejudged, judges, imported),
-        _harness(replays, errors, _unsteady_parts(other_checks, tools), flips, results.design.origin),
+        _evidence("agent", findings, _agent_remarks(findings, passing + failing)),
+        _evidence("judge", findings, _judge_remarks(design, finder, findings)),
+        _evidence("harness", findings, _harness_remarks(design, finder, errors, untested=flips)),
     ]
+    if not flips:
+        # An error has no verdict, so it can spoil a case's row but cannot make it flip.
+        spoiled = errors.total() - errors[ErrorKind.GRADER.word]
+        evidence = [evidence[-1]._replace(runs=spoiled)] if errors or finder.replays else []
+    found = [one for one in found if not _restates_a_check(one)]
+    too_few = bool(passing and failing) and not can_separate(len(passing), len(failing))
     return Explanation(
-        tally=_tally(Counter(map(Outcome, row.tolist()))),
-        separators=found,
-        caution=_caution(passes, fails, bool(found)),
-        checks=check_failures(passing + failing),
-        evidence=evidence if flips else [one for one in evidence if one.points],
+        tally=_tally(states),
+        stars=[one for one in found if one.starred],
+        leads=[one for one in found if not one.starred],
+        caution=_caution(passes, fails, too_few),
+        groups=groups,
+        evidence=evidence,
+        unexplained=unexplained,
+        next_steps=_next_steps(design, finder, failing, unexplained > 0, flips and not stars),
     )
 
 
-def _conduct(source: Source, arm: int, case: int, runs: list[int]) -> list[Conduct]:
-    return [Conduct.of(trace) for run in runs[:MOST_TRACES] if (trace := source.trace(arm, case, run))]
+def _restates_a_check(separator: Separator) -> bool:
+    """Return whether the user's own check already names this call. It still counts as evidence."""
+    checks = (check for run in separator.failing for check in run.failed if check.kind != "judge")
+    words = (text for check in checks for text in (check.name, check.reason))
+    feature = separator.feature
+    return feature.kind == "call" and feature.detail is None and names_tool(words, feature.name)
 
 
-def _trials(results: Results, arm: int, case: int, stage: Stage = Stage.LIVE) -> list[Trial]:
-    """The case's control replays, or its live errors."""
-    row = outcomes(results, arm, case, stage)
-    runs = runs_where(row == Outcome.ERROR if stage == Stage.LIVE else row >= Outcome.ERROR)
-    return [trial for run in runs if (trial := results.stage(stage).find(arm, case, run))]
+def _live_errors(results: Results, arm: int, case: int) -> Counter[str]:
+    runs = runs_where(outcomes(results, arm, case) == Outcome.ERROR)
+    trials = (results.trials.find(arm, case, run) for run in runs)
+    return Counter(ErrorKind(trial.error).word for trial in trials if trial and trial.error)
 
 
 def _tally(states: Counter[Outcome]) -> str:
@@ -101,92 +159,63 @@ def _tally(states: Counter[Outcome]) -> str:
     return f"{wording.counted(sum(counts.values()), 'run')}: {parts}" if parts else "No run has finished"
 
 
-def _caution(passes: list[int], fails: list[int], separated: bool) -> str:
-    if max(len(passes), len(fails)) > MOST_TRACES:
-        return f"Counted over the first {MOST_TRACES} runs of each kind."
-    if separated and comb(len(passes) + len(fails), len(fails)) < _FEW_SPLITS:
-        return "With so few runs, a call can separate them by chance."
-    return ""
+def _caution(passes: int, fails: int, too_few: bool) -> str:
+    if max(passes, fails) > MOST_TRACES:
+        return f"Counted over {MOST_TRACES} runs of each kind."
+    return "Too few runs for anything to earn a star." if too_few else ""
 
 
-def _flipped(again: Rejudgement) -> bool:
-    return len({min(one, Outcome.SEV2) for one in (again.original, *again.again) if one >= Outcome.PASS}) > 1
+def _evidence(cause: Cause, findings: Counter[Finding], remarks: list[str]) -> Evidence:
+    own = [(finding.words, runs) for finding, runs in findings.most_common() if finding.cause == cause]
+    parts = [f"{wording.counted(runs, 'run')} {words}" for words, runs in own]
+    return Evidence(cause, sum(runs for _, runs in own), wording.one_line("; ".join(parts + remarks), 300))
 
 
-def _wavering_checks(runs: list[Conduct]) -> dict[str, str]:
-    """Name → kind, for each check that gave two verdicts on identical conduct."""
-    verdicts = defaultdict(set)
-    for run in runs:
-        for place, check in enumerate(run.checks):
-            if run.fingerprint is not None and check.verdict:
-                verdicts[run.fingerprint, place, check.name, check.kind].add(check.verdict)
-    return {name: kind for (_, _, name, kind), seen in verdicts.items() if len(seen) > 1}
+def _agent_remarks(findings: Counter[Finding], runs: list[RunRecord]) -> list[str]:
+    if any(finding.cause == "agent" for finding in findings):
+        return []
+    if all(run.behaviour is None for run in runs):
+        return ["no output or tool call was kept to compare"]
+    return ["no evidence; differences between runs alone are none"]
 
 
-def _agent(
-    passing: list[Conduct],
-    failing: list[tuple[Conduct, str | None]],
-    found: list[Separator],
-    unsteady: set[str],
-    replays: list[Trial],
-) -> Evidence:
-    """Each failing run comes with the tool that misled it, if one did."""
-    as_passing = {run.fingerprint for run in passing}
-    if not passing or not failing or (as_passing == {None} and not found):
-        return Evidence("agent", False, "no output or tool call was kept to compare")
-    different = [(run, tool) for run, tool in failing if run.fingerprint not in as_passing]
-    if not different:
-        return Evidence("agent", False, "every failing run said and did exactly what a passing run did")
-    sharp = bool(found) and abs(found[0].gap) == 1
-    sentence = f"{wording.out_of(len(different), len(failing))} failing runs"
-    sentence += f" {'acted' if sharp else 'answered or acted'} as no passing run did"
-    own = [run for run, tool in different if tool is None]
-    if not own:
-        return Evidence("agent", False, f"{sentence}, but a tool had answered differently")
-    if all(run.failed_checks and run.failed_checks <= unsteady for run in own):
-        return Evidence("agent", False, f"{sentence}, but failed only checks that flip by themselves")
-    if not sharp and any(replay.flags & _DIVERGED for replay in replays):
-        return Evidence("agent", False, f"{sentence}, but runs differ on identical responses too")
-    return Evidence("agent", True, sentence)
+def _judge_remarks(design: Design, finder: CauseFinder, findings: Counter[Finding]) -> list[str]:
+    tested = {again.run for again in finder.rejudged if max(again.again, default=0) >= Outcome.PASS}
+    if tested:
+        flips = len({again.run for again in finder.rejudged if flipped(again)})
+        return [f"rejudged: {wording.out_of(flips, len(tested))} traces changed verdict"]
+    if any(finding.cause == "judge" for finding in findings):
+        return []
+    if design.imported:
+        return ["cannot be tested on imported results"]
+    return ["not tested" if design.judged else "none is used"]
 
 
-def _judge(judged: bool, rejudged: list[Rejudgement], wavering: list[str], imported: bool) -> Evidence:
-    findings = [f"{name} judged identical outputs differently" for name in wavering]
-    traces = Counter(again.check for again in rejudged)
-    for name, count in Counter(again.check for again in rejudged if _flipped(again)).most_common():
-        findings.append(f"{name} flipped on {wording.out_of(count, traces[name])} frozen traces")
-    if findings:
-        return Evidence("judge", True, wording.one_line("; ".join(findings), 300))
-    held = {again.run for again in rejudged if any(Outcome(one).verdict for one in again.again)}
-    if held:
-        return Evidence("judge", False, f"kept its verdict on {wording.counted(len(held), 'frozen trace')}")
-    if judged:
-        return Evidence("judge", False, "not ruled out: `flipwatch rejudge` tests it")
-    return Evidence("judge", False, _UNTESTABLE if imported else "none is used")
+def _harness_remarks(design: Design, finder: CauseFinder, errors: Counter[str], untested: bool) -> list[str]:
+    remarks = []
+    if replays := finder.replays:
+        faults = Counter(
+            filter(None, (control_failure(one.outcome, one.error, one.flags) for one in replays))
+        )
+        kinds = f" ({wording.by_kind(faults)})" if faults else ""
+        remarks.append(f"control: {wording.out_of(faults.total(), len(replays))} replays failed{kinds}")
+    elif untested and design.from_suite:
+        remarks.append("no control has run")
+    elif untested:
+        remarks.append(
+            f"cannot be tested on {'a repeated command' if design.from_command else 'imported results'}"
+        )
+    return [*remarks, f"live errors: {wording.by_kind(errors)}"] if errors else remarks
 
 
-def _unsteady_parts(checks: list[str], tools: list[str | None]) -> list[str]:
-    """Checks and tools that gave different answers to the same question."""
-    findings = [f"{name} gave two verdicts on identical output and calls" for name in checks]
-    for tool, count in Counter(tool for tool in tools if tool is not None).most_common():
-        runs = f"{wording.out_of(count, len(tools))} failing runs"
-        findings.append(f"{tool or 'a tool'} answered the same calls differently in {runs}")
-    return findings
-
-
-def _harness(
-    replays: list[Trial], errors: Counter[str], unsteady: list[str], flips: bool, origin: str
-) -> Evidence:
-    faults = Counter(filter(None, (control_failure(one.outcome, one.error, one.flags) for one in replays)))
-    # An error has no verdict, so it can spoil a case's row but cannot make it flip.
-    spoiled = not flips and bool(errors.keys() - {ErrorKind.GRADER.word})
-    points = bool(faults or unsteady or spoiled)
-    findings = [*unsteady]
-    if replays:
-        control = ControlSummary(len(replays), faults.total(), dict(faults), None, None)
-        findings.append(f"control: {wording.control_line(control)}")
-    elif not points:
-        findings.append(_WITHOUT_CONTROL.get(origin, _UNTESTABLE))
-    if errors:
-        findings.append(f"live errors: {wording.by_kind(errors)}")
-    return Evidence("harness", points, wording.one_line("; ".join(findings), 300))
+def _next_steps(
+    design: Design, finder: CauseFinder, failing: list[RunRecord], unexplained: bool, starless: bool
+) -> list[NextStep]:
+    judged = any(check.kind == "judge" for run in failing for check in run.failed)
+    wanted: dict[NextStep, bool] = {
+        "rejudge": design.from_suite and unexplained and judged and not finder.rejudged,
+        "control": design.from_suite and unexplained and not finder.replays,
+        "fork": design.from_suite and any(run.calls for run in failing),
+        "runs": starless and any(run.features for run in failing),
+    }
+    return [step for step, is_wanted in wanted.items() if is_wanted]

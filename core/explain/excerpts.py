@@ -10,6 +10,8 @@ _LAST_WORD = re.compile(r"\b\w{1,40}\Z")  # which the window's edge may have cut
 
 
 class Excerpt(NamedTuple):
+    """A part of a text, and how much lies on either side of it."""
+
     text: str  # printable
     before: int  # characters left out
     after: int

@@ -6,16 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from flipwatch.core.explain.fork_batch import DEFAULT_REPEAT, batches
+from flipwatch.core.explain.fork_batch import CAVEAT, DEFAULT_REPEAT, batches
 from flipwatch.core.explain.fork_search import USUAL_COST, Search, Tally, forks_of, search_to_run
 from flipwatch.core.explain.fork_target import ForkTarget
+from flipwatch.core.explain.rows import describe_difference
 from flipwatch.core.explain.runs import TrialAt
-from flipwatch.core.explain.steps import RESPONSE_KINDS, arguments_text, numbered_steps
+from flipwatch.core.explain.steps import RESPONSE_KINDS, arguments_text, count_calls, numbered_steps
 from flipwatch.core.model.forks import Fork, ForkRequest
 from flipwatch.core.model.records import Stage
 from flipwatch.core.model.results import Source
 from flipwatch.core.model.trace import RequestDifference, Step, Trace
-from flipwatch.core.wording import counted, money, one_line
+from flipwatch.core.wording import counted, money, one_line, printable
 
 _WIDTH = 400  # characters of one message or action
 _MOST_SEEN = 4  # messages
@@ -27,6 +28,7 @@ class Point(NamedTuple):
     """A place to fork: after `replayed` calls, so just before the next."""
 
     replayed: int
+    call: str  # the next call's number, or "end"
     chance: float | None  # of a pass, as the search now estimates it
     tally: Tally
     action: str  # what the model did next in the original
@@ -70,6 +72,10 @@ class ForkFindings:
     def sentence(self) -> str:
         return self.search.sentence(self.verb) if self.search else "No search has run."
 
+    @property
+    def deciding_call(self) -> int | None:
+        return self.search.deciding_call if self.search else None
+
     def trace_of(self, fork: Fork) -> Trace:
         return self._source.trace(*fork_at(fork)) or Trace()
 
@@ -85,8 +91,10 @@ class ForkFindings:
         if search is None:
             return []
         if search.status == "strayed":
+            heading, *texts = describe_difference(self.difference) if self.difference else [""]
             return [
-                *(describe_difference(self.difference) if self.difference else ()),
+                *([f"First, {one_line(heading)}:"] if heading else ()),
+                *(one_line(text, _WIDTH) for text in texts),
                 "A tool or the agent's own code gave something else, or has been edited. If that text is "
                 "harmless, list it under `volatile` in the suite and search again.",
             ]
@@ -97,17 +105,16 @@ class ForkFindings:
                 return [
                     f"The judge of “{names}” changed its verdict. `flipwatch rejudge` measures how often."
                 ]
-            return [
-                f"A tool, or the check “{names}”, gave another result. `flipwatch control` measures how often."
-            ]
+            return [f"A tool, or the check “{names}”, gave another result. `flipwatch control` tests those."]
         if search.status == "errors":
             return [f"The last error: {one_line(self.trace_of(search.forks[-1]).error, _WIDTH)}"]
         return []
 
-    def next_step(self, path: Path) -> str:
+    def next_step(self, path: Path | None = None) -> str:
         """Return the command that follows from the search's state, or ""."""
-        search, words = self.search, ["flipwatch", "fork", str(path), "--case", self.case, "--arm", self.arm]
-        command = f"{shlex.join(words)} --run {self.target.at.run}"
+        search, file = self.search, str(path) if path else "FILE"
+        words = ["flipwatch", "fork", file, "--case", self.case, "--arm", self.arm]
+        command = f"{printable(shlex.join(words))} --run {self.target.at.run}"
         if search is None or search.status in ("unfinished", "errors"):
             return f"To go on: {command}"
         if search.status == "budget":
@@ -118,12 +125,18 @@ class ForkFindings:
             return f"To test a fix: {command} --at {call if rare else call - 1}"
         return ""
 
+    def batch_lines(self) -> list[str]:
+        """Describe each batch of forks from a chosen point, oldest first."""
+        lines = [" ".join([batch.sentence(self.verb), *batch.remarks()]) for batch in self.batches]
+        return [*lines, CAVEAT] if lines else []
+
     def points(self) -> list[Point]:
         search, calls = self.search, self.target.calls
         curve = search.posterior.curve().tolist() if search and not search.outside_proof else None
         return [
             Point(
                 replayed,
+                str(replayed + 1) if replayed < calls else "end",
                 curve[replayed] if curve else None,
                 search.tally(replayed, replayed) if search else Tally(0, 0),
                 _action(self._calls[replayed + 1]) if replayed < calls else "(a full replay)",
@@ -160,9 +173,10 @@ class ForkFindings:
             )
         else:
             forks = request.repeat or DEFAULT_REPEAT
+            cost = target.cost_of(forks * (calls - request.at))
             text = (
-                f"{counted(forks, 'fork')} will replay {request.at} of this trial's {counted(calls, 'response')} "
-                f"and go on with the code as it is now: roughly {target.cost_of(forks * (calls - request.at))}."
+                f"{counted(forks, 'fork')} will replay {request.at} of its {counted(calls, 'response')} "
+                f"and go on with the code as it is now: roughly {cost}."
             )
         if any(check.kind == "judge" for check in target.trace.checks):
             price = f" (about {money(target.trial.judge_cost)})" if target.trial.judge_cost > 0 else ""
@@ -170,21 +184,20 @@ class ForkFindings:
         return f"{text} The agent's tools run again in every fork, with their side effects."
 
 
+def findings_for_case(source: Source, arm: int, case: int) -> list[ForkFindings]:
+    """Return the findings of each run that was forked."""
+    results, found = source.results, []
+    for run in sorted({fork.run for fork in results.forks if (fork.arm, fork.case) == (arm, case)}):
+        trial, trace = results.trials.find(arm, case, run), source.trace(arm, case, run)
+        if trial and trace:
+            found.append(
+                ForkFindings(source, ForkTarget(TrialAt(arm, case, run), trial, trace, count_calls(trace)))
+            )
+    return found
+
+
 def fork_at(fork: Fork) -> TrialAt:
     return TrialAt(fork.arm, fork.case, fork.number, Stage.FORK)
-
-
-def describe_difference(difference: RequestDifference) -> list[str]:
-    request = f"Call {difference.call}" if difference.call else "A request"
-    if not difference.sent and not difference.place:
-        return [f"{request} was never made."]
-    return [
-        f"{request} differs at {one_line(difference.place, 100)}."
-        if difference.place
-        else f"{request} differs.",
-        f"Recorded: {one_line(difference.recorded, _WIDTH) or '(nothing)'}",
-        f"Sent:     {one_line(difference.sent, _WIDTH) or '(nothing)'}",
-    ]
 
 
 def _by_call(trace: Trace) -> defaultdict[int, list[Step]]:

@@ -10,6 +10,8 @@ from flipwatch.core.model.results import Results
 
 
 class TrialAt(NamedTuple):
+    """A trial's place in an experiment."""
+
     arm: int
     case: int
     run: int

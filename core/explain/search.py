@@ -11,6 +11,8 @@ MOST_HITS = 1000
 
 
 class Hit(NamedTuple):
+    """One match of a search."""
+
     row: int
     side: int
     position: int | None  # in the text; None for the title

@@ -54,7 +54,7 @@ def _keys(steps: Sequence[Step]) -> tuple[list[tuple[str, ...]], ...]:
             unanswered[step.name].append(arguments)
         elif step.kind == "tool_result" and unanswered[step.name]:
             arguments = unanswered[step.name].popleft()
-        shape: tuple[str, ...] = (step.kind, step.name)
+        shape: tuple[str, ...] = (step.role, step.kind, step.name)
         shapes.append(shape)
         actions.append((*shape, arguments))
         texts.append((*shape, step.text))

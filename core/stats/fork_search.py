@@ -92,7 +92,7 @@ class Posterior:
 
     def curve(self) -> Floats:
         """Return the expected v(k) for each k."""
-        return _mix(self._steps @ _BEFORE, self._steps @ _AFTER) + self._rivals @ self._curves
+        return np.asarray(_mix(self._steps @ _BEFORE, self._steps @ _AFTER) + self._rivals @ self._curves)
 
     def next_point(self, in_flight: Sequence[int] = ()) -> int | None:
         """Return the k whose fork tells most for its cost, or None if no more forks are needed for now.
@@ -134,7 +134,7 @@ class Posterior:
             within += weight * _entropy(self._rivals[kind] @ self._curves[kind] / max(weight, 1e-300))
         cost = self.calls - np.arange(self.calls + 1.0)
         cost[-1] = self.calls / 2  # a full replay makes no live call, but runs the tools and the judge
-        return (_entropy(self.curve()) - within) / cost**_COST_POWER
+        return np.asarray((_entropy(self.curve()) - within) / cost**_COST_POWER)
 
 
 @lru_cache(maxsize=4)

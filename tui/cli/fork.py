@@ -60,7 +60,7 @@ def fork(file: str | None, as_json: bool, yes: bool, **given: Any) -> None:
         if request.at is not None and len(findings.forks) == len(before.forks):
             raise click.Abort if interrupted else FlipwatchError(f"No fork has finished. {reason}")
         answered = _print_result(experiment, findings, request, as_json)
-    if next_step := "\n".join(filter(None, [reason, request.at is None and findings.next_step(path)])):
+    if next_step := "\n".join(filter(None, [reason, findings.next_step(path) if request.at is None else ""])):
         say(next_step)
     sys.exit(ExitStatus.INTERRUPTED if interrupted else ExitStatus.PASS if answered else ExitStatus.UNDECIDED)
 
@@ -103,15 +103,11 @@ def _search_lines(findings: "ForkFindings") -> Iterator[str]:
     yield f"{search.effort}.\n"
     yield "  call  chance before it    forks  what the model did"
     for point in findings.points():
-        call = point.replayed + 1
-        mark = "→" if call == search.deciding_call else " "
-        filled = round((point.chance or 0) * _BAR)
+        mark = "→" if point.replayed + 1 == search.deciding_call else " "
+        bar = f"{'━' * round((point.chance or 0) * _BAR):·<{_BAR}} {percent(point.chance):>5}"
         forks = f"{point.tally.passed}/{point.tally.forks}" if point.tally.forks else ""
-        yield (
-            f"{mark} {call if call <= search.calls else 'end':>4}  {'█' * filled:·<{_BAR}} {percent(point.chance):>5}"
-            f"  {forks:>7}  {one_line(point.action, 44)}"
-        )
-    if call := search.deciding_call or 0:
+        yield f"{mark} {point.call:>4}  {bar}  {forks:>7}  {one_line(point.action, 44)}"
+    if call := search.deciding_call:
         details = findings.details(call)
         yield f"\nAt call {call} the model saw"
         yield from (f"  {message}" for message in details.saw or ["nothing new"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from threading import Lock
 from typing import ClassVar
 
@@ -15,13 +16,19 @@ from textual.widgets import Static
 
 from flipwatch.core.errors import FlipwatchError
 from flipwatch.core.explain.case import Explanation, explain_case
-from flipwatch.core.explain.rows import Relation, Row, read_story, side_by_side
+from flipwatch.core.explain.fork_target import find_target
+from flipwatch.core.explain.rows import Relation, Row, read_passages, side_by_side
 from flipwatch.core.explain.runs import TrialAt, counterparts, finished_runs, flip_pair, outcomes
+from flipwatch.core.explain.shared_causes import SharedCause, shared_causes
+from flipwatch.core.model.forks import ForkRequest
+from flipwatch.core.model.records import Outcome, Stage
 from flipwatch.core.model.results import Source
 from flipwatch.core.wording import counted, one_line, out_of
-from flipwatch.tui.screens.base import BACK, HELP, BaseScreen
+from flipwatch.tui.screens.base import BACK, HELP, BaseScreen, show_error
+from flipwatch.tui.screens.forks import ForkScreen
+from flipwatch.tui.screens.runner_commands import RunnerCommands
 from flipwatch.tui.widgets.key_bar import KeyBar
-from flipwatch.tui.widgets.trace_heading import MOST_CALLS, case_summary, case_title, side_heading
+from flipwatch.tui.widgets.trace_heading import MOST_STARS, case_summary, case_title, side_heading
 from flipwatch.tui.widgets.trace_lines import is_starred
 from flipwatch.tui.widgets.trace_status import TraceStatus
 from flipwatch.tui.widgets.trace_view import TraceView
@@ -32,15 +39,20 @@ _POLL_SECONDS = 0.5
 _MOST_COPIED = 1_000_000  # characters; the clipboard is reached through the terminal
 
 
-def case_screen(source: Source, arm: int, case: int, run: int) -> "TraceScreen":
+def case_screen(
+    source: Source, arm: int, case: int, run: int, runner: RunnerCommands | None = None
+) -> "TraceScreen":
     """A flipping case as a passing and a failing run side by side; any other as the one trial."""
     at = TrialAt(arm, case, run)
     pair = flip_pair(source.results, at)
     errored = run in finished_runs(source.results, at) and at not in (pair or ())
-    return TraceScreen(source, *pair) if pair and not errored else TraceScreen(source, at)
+    left, right = pair if pair and not errored else (at, None)
+    return TraceScreen(source, left, right, runner)
 
 
 class TraceScreen(BaseScreen):
+    """The drill-down."""
+
     DEFAULT_CSS = """
     TraceScreen {
         #trace-case {
@@ -59,11 +71,12 @@ class TraceScreen(BaseScreen):
     """
     AUTO_FOCUS = "TraceView"
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("F", "fork", "fork", tooltip="Search the failing run for the call that decides it"),
         Binding("d", "difference(1)", "diff", tooltip="Next difference"),
         Binding("D", "difference(-1)", "previous difference", show=False),
-        Binding("a", "deed(1)", "action", tooltip="Next tool call or result that differs"),
-        Binding("A", "deed(-1)", "previous tool call or result that differs", show=False),
-        Binding("asterisk", "star", "separating call", show=False, tooltip="Next call marked ★"),
+        Binding("a", "tool_difference(1)", "action", tooltip="Next tool call or result that differs"),
+        Binding("A", "tool_difference(-1)", "previous tool call or result that differs", show=False),
+        Binding("asterisk", "star", "starred step", show=False, tooltip="Next step marked ★"),
         Binding("right_square_bracket", "run(0, 1)", "run", tooltip="Next run on the left"),
         Binding("left_square_bracket", "run(0, -1)", "previous run on the left", show=False),
         Binding("right_curly_bracket", "run(1, 1)", "right run", show=False, tooltip="Next run on the right"),
@@ -76,26 +89,49 @@ class TraceScreen(BaseScreen):
         Binding("c", "copy(0)", "copy", tooltip="Copy this step whole"),
         Binding("C", "copy(1)", "copy this step from the right side", show=False),
         Binding("s", "summary", "summary", show=False, tooltip="Hide or show the summary"),
+        Binding("r", "rejudge", "rejudge", show=False, tooltip="Judge the frozen traces again"),
+        Binding("plus,equals_sign", "add_runs", "runs", show=False, tooltip="Add more runs of this case"),
         BACK,
         HELP,
     ]
 
     @dataclass
     class Read(Message):
+        """The rows of some trials are ready."""
+
         trials: list[TrialAt]
         rows: list[Row]
 
     @dataclass
     class Explained(Message):
+        """One arm's summary is ready."""
+
         arm: int
         explanation: Explanation
 
     @dataclass
+    class Pooled(Message):
+        """The causes that one arm's flipping cases share are ready."""
+
+        causes: list[SharedCause]
+
+    @dataclass
     class Failed(Message):
+        """The source could not be read."""
+
         error: FlipwatchError
 
-    def __init__(self, source: Source, left: TrialAt, right: TrialAt | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        left: TrialAt,
+        right: TrialAt | None = None,
+        runner: RunnerCommands | None = None,
+    ) -> None:
         super().__init__()
+        self._runner = runner
+        self._shared: list[SharedCause] | None = None
+        self._retests: tuple[object, ...] = ()
         self.source = source
         self.trials = [left, right] if right else [left]
         self.view = TraceView()
@@ -125,17 +161,26 @@ class TraceScreen(BaseScreen):
     def _states(self) -> list[bytes]:
         return [outcomes(self.source.results, at.arm, at.case, at.stage).tobytes() for at in self.trials]
 
+    def _retest_state(self) -> tuple[object, ...]:
+        """Return what changes when a rejudging, a control or forks add evidence about this case."""
+        results, case = self.source.results, self.trials[0].case
+        replays = [outcomes(results, at.arm, case, Stage.CONTROL).tobytes() for at in self.trials]
+        return len(results.rejudged), len(results.forks), replays
+
     def _open(self, trials: list[TrialAt]) -> None:
         self.trials = trials
-        self._seen = self._states()
+        self._seen, self._retests = self._states(), self._retest_state()
         self._draw_headings()
         self.refresh_bindings()
         self._read(trials, {at.arm for at in trials} - self._explanations.keys())
 
     def _follow(self) -> None:
-        """Take in the runs of this case that finish while it is open."""
+        """Take in the runs and retests of this case that finish while it is open."""
+        if not self.is_current:
+            return
         seen, self._seen = self._seen, self._states()
-        if seen != self._seen:
+        retests, self._retests = self._retests, self._retest_state()
+        if seen != self._seen or retests != self._retests:
             cells = zip((slice(at.run - 1, at.run) for at in self.trials), seen, self._seen, strict=True)
             changed = any(old[cell] != new[cell] for cell, old, new in cells)
             self._draw_headings()
@@ -146,12 +191,13 @@ class TraceScreen(BaseScreen):
         with self._reading:
             try:
                 if trials == self.trials:
-                    rows = side_by_side(*(read_story(self.source, at) for at in trials))
+                    rows = side_by_side(*(read_passages(self.source, at) for at in trials))
                     self.post_message(self.Read(trials, rows))
+                at = self.trials[-1]
                 for arm in arms:
-                    self.post_message(
-                        self.Explained(arm, explain_case(self.source, arm, self.trials[0].case))
-                    )
+                    self.post_message(self.Explained(arm, explain_case(self.source, arm, at.case)))
+                if self._shared is None and flip_pair(self.source.results, at):
+                    self.post_message(self.Pooled(shared_causes(self.source, [at.arm])))
             except FlipwatchError as error:
                 self.post_message(self.Failed(error))
 
@@ -174,13 +220,18 @@ class TraceScreen(BaseScreen):
         if len(read.trials) == 1:
             self._status.say(counted(len(steps), "step") if steps else "")
             return
-        deeds = sum(row.relation == Relation.ACTION for row in steps)
-        where = f" ({counted(deeds, 'step')})" if deeds else ""
+        actions = sum(row.relation == Relation.ACTION for row in steps)
+        where = f" ({counted(actions, 'step')})" if actions else ""
         self._status.say(f"≠ outcome or action{where} · ~ wording · changed words are underlined")
 
     @on(Explained)
     def _show_explanation(self, explained: Explained) -> None:
         self._explanations[explained.arm] = explained.explanation
+        self._draw_headings()
+
+    @on(Pooled)
+    def _show_shared_causes(self, pooled: Pooled) -> None:
+        self._shared = pooled.causes
         self._draw_headings()
 
     def _draw_headings(self) -> None:
@@ -191,13 +242,27 @@ class TraceScreen(BaseScreen):
                 heading.update(side_heading(results, self.trials[side], side, width // len(self.trials) - 2))
         arms = [arm for arm in dict.fromkeys(at.arm for at in self.trials) if arm in self._explanations]
         if known := [(results.design.arms[arm].name, self._explanations[arm]) for arm in arms]:
-            self.query_one("#trace-summary", Static).update(case_summary(known, width - 5))
+            shared = [
+                f"in {len(one.cases)} cases, {one.words}"
+                for one in self._shared or ()
+                if one.arm == arms[-1] and self.trials[0].case in one.cases
+            ]
+            summary = case_summary(known, shared, width - 5, with_keys=self._can_run)
+            self.query_one("#trace-summary", Static).update(summary)
             self.query_one("#trace-case").border_subtitle = known[-1][1].caution
-            self.view.stars = {(one.name, one.arguments) for one in known[-1][1].separators[:MOST_CALLS]}
+            self.view.stars = {star.feature for star in known[-1][1].stars[:MOST_STARS]}
             self.view.refresh()
 
+    @property
+    def _can_run(self) -> bool:
+        return self._runner is not None and self._runner.experiment is not None
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return len(self.trials) > 1 or action not in ("difference", "deed")
+        if action == "fork":
+            return self.source.results.design.from_suite and self._failing_trial() is not None
+        if action in ("rejudge", "add_runs"):
+            return self._can_run
+        return len(self.trials) > 1 or action not in ("difference", "tool_difference")
 
     def _jump(self, direction: int, noun: str, wanted: Callable[[Row], bool]) -> None:
         rank, count = self.view.jump(direction, wanted)
@@ -206,13 +271,13 @@ class TraceScreen(BaseScreen):
     def action_difference(self, direction: int) -> None:
         self._jump(direction, "difference", lambda row: row.differs)
 
-    def action_deed(self, direction: int) -> None:
+    def action_tool_difference(self, direction: int) -> None:
         self._jump(
             direction, "differing call or result", lambda row: row.is_step and row.relation == Relation.ACTION
         )
 
     def action_star(self) -> None:
-        self._jump(1, "separating call", lambda row: any(is_starred(one, self.view.stars) for one in row[:2]))
+        self._jump(1, "starred step", lambda row: any(is_starred(one, self.view.stars) for one in row[:2]))
 
     def _replace(self, side: int, at: TrialAt) -> None:
         self._open([*self.trials[:side], at, *self.trials[side + 1 :]])
@@ -267,6 +332,48 @@ class TraceScreen(BaseScreen):
             self.app.copy_to_clipboard(text[:_MOST_COPIED].encode(errors="replace").decode())
             size = f"the first {_MOST_COPIED:,}" if len(text) > _MOST_COPIED else f"{len(text):,}"
             self._status.say(f"copied {size} characters of “{one_line(passage.title, 40)}”")
+
+    def _failing_trial(self) -> TrialAt | None:
+        """Return the worst failure on screen, else the case's. A fork stands for the trial that it forks."""
+        results, shown = self.source.results, self.trials[::-1]
+        runs = {(fork.arm, fork.case, fork.number, Stage.FORK): fork.run for fork in results.forks}
+        if forked := next((at for at in shown if at in runs), None):
+            return forked._replace(run=runs[forked], stage=Stage.LIVE)
+        others = [TrialAt(at.arm, at.case, 1) for at in shown]
+        others = [at._replace(run=int(outcomes(results, at.arm, at.case).argmax()) + 1) for at in others]
+        for choices in ([at for at in shown if at.stage == Stage.LIVE], others):
+            trials = (trial for at in choices if (trial := results.trials.find(*at[:3])))
+            if (
+                worst := max(trials, key=lambda trial: trial.outcome, default=None)
+            ) and worst.outcome >= Outcome.SEV3:
+                return TrialAt(worst.arm, worst.case, worst.run)
+        return None
+
+    def action_fork(self) -> None:
+        design, at = self.source.results.design, self._failing_trial()
+        if at is None:
+            return
+        request = ForkRequest(case=design.cases[at.case].id, arm=design.arms[at.arm].name, run=at.run)
+        try:
+            target = find_target(self.source, request)
+        except FlipwatchError as error:
+            show_error(self.app, error)
+        else:
+            beside = partial(TraceScreen, self.source, at, runner=self._runner)
+            self.app.push_screen(ForkScreen(self.source, target, beside, self._runner))
+
+    def action_rejudge(self) -> None:
+        if self._runner and self._allowed(self._runner, "rejudge"):
+            self._runner.do("rejudge")
+
+    def action_add_runs(self) -> None:
+        if self._runner and self._allowed(self._runner, "runs"):
+            self._runner.add_runs(self.trials[0].case if self.source.results.design.from_suite else None)
+
+    def _allowed(self, runner: RunnerCommands, action: str) -> bool:
+        if not runner.allows(action):
+            self._status.say(runner.why_not(action))
+        return runner.allows(action)
 
     def action_summary(self) -> None:
         case = self.query_one("#trace-case")

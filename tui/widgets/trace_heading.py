@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from textual.content import Content
 from textual.style import Style
 
-from flipwatch.core.explain.case import Explanation
+from flipwatch.core.explain.case import Explanation, NextStep
 from flipwatch.core.explain.runs import TrialAt, outcomes
 from flipwatch.core.model.records import Outcome, Stage
 from flipwatch.core.model.results import Results
@@ -15,33 +15,62 @@ from flipwatch.tui.glyphs import COLOURS, CRITICAL
 from flipwatch.tui.widgets.text_pane import paragraph
 from flipwatch.tui.widgets.trace_lines import STAR
 
-MOST_CALLS = 3
-_STAGE_WORDS = {Stage.LIVE: "run", Stage.CONTROL: "control of run", Stage.HUNT: "rerun"}
+MOST_STARS = 3
+_MOST_LEADS, _MOST_GROUPS = 2, 3
+_STAGE_WORDS = {
+    Stage.LIVE: "run",
+    Stage.CONTROL: "control of run",
+    Stage.HUNT: "rerun",
+    Stage.CONFIRM: "confirming run",
+    Stage.FORK: "fork",
+}
+_KEYS: dict[NextStep, tuple[str, str]] = {
+    "fork": ("F", "finds the deciding call"),
+    "rejudge": ("r", "tests the judge"),
+    "control": ("esc c", "tests the harness"),
+    "runs": ("+", "adds runs"),
+}
 
 
 def case_title(results: Results, case: int) -> Content:
     info = results.design.cases[case]
-    facts = [info.family, f"{CRITICAL} critical" * info.critical, info.owner and f"owner {info.owner}"]
-    facts.append("simulated" * results.design.simulated)
+    facts = [
+        info.family,
+        f"{CRITICAL} critical" if info.critical else "",
+        info.owner and f"owner {info.owner}",
+    ]
+    facts.append("simulated" if results.design.simulated else "")
     rest = "".join(f" · {one_line(fact, 40)}" for fact in facts if fact)
     return Content.assemble((f"Case {one_line(info.id)}", "bold"), (rest, "not bold $text-muted"))
 
 
-def case_summary(explanations: Sequence[tuple[str, Explanation]], width: int) -> Content:
-    """Each arm's conclusion, and the details of the last."""
+def case_summary(
+    explanations: Sequence[tuple[str, Explanation]], shared: Sequence[str], width: int, with_keys: bool
+) -> Content:
+    """Each arm's conclusion, and the details of the last. `shared` are causes that other cases have too."""
     lines = [
-        Content.assemble(f"{one_line(arm, 30)}, " * (len(explanations) > 1), (one.conclusion, "bold"))
+        Content.assemble(f"{one_line(arm, 30)}, " if len(explanations) > 1 else "", (one.conclusion, "bold"))
         for arm, one in explanations
     ]
     last = explanations[-1][1]
-    for found in last.separators[:MOST_CALLS]:
-        call = found.call(max(20, width - len(found.counts) - 4))
-        lines.append(Content.assemble((f"{STAR} {call}", "bold $fault"), f": {found.counts}"))
-    facts = [(("  failed   ", "$muted"), "; ".join(last.checks[:MOST_CALLS]), "")] * bool(last.checks)
-    for cause, points, sentence in sorted(last.evidence, key=lambda one: not one.points):
-        label = (f"→ {cause:9}", "bold $accent") if points else (f"  {cause:9}", "$muted")
-        facts.append((label, sentence, "" if points else "$muted"))
-    lines += [part.content for label, text, style in facts for part in paragraph(text, width, style, label)]
+    if with_keys and last.next_steps:
+        keys = (words for step, words in _KEYS.items() if step in last.next_steps)
+        lines.append(
+            Content(" · ").join(Content.assemble((key, "bold $primary"), f" {does}") for key, does in keys)
+        )
+    for star in last.stars[:MOST_STARS]:
+        feature = star.feature.words(max(20, width - len(star.counts) - 4))
+        lines.append(Content.assemble((f"{STAR} {feature}", "bold $fault"), f": {star.counts}"))
+    facts = [("failed", str(group), "") for group in last.groups[:_MOST_GROUPS]]
+    if more := sum(len(group.runs) for group in last.groups[_MOST_GROUPS:]):
+        facts.append(("failed", f"{more:,} more, for other reasons", ""))
+    facts += [(f"→ {one.cause}", one.sentence, "") for one in last.evidence if one.runs]
+    facts += [("shared", sentence, "") for sentence in shared]
+    facts += [("lead", f"{lead} (may be chance)", "$muted") for lead in last.leads[:_MOST_LEADS]]
+    facts += [(one.cause, one.sentence, "$muted") for one in last.evidence if not one.runs and one.sentence]
+    for label, text, style in facts:
+        start = (f"{label:11}", "bold $accent") if label.startswith("→") else (f"  {label:9}", "$muted")
+        lines += [part.content for part in paragraph(text, width, style, start)]
     return Content("\n").join(lines)
 
 

@@ -38,7 +38,8 @@ class Column:
         wrapped = wrap(self.excerpt.text, width)
         self.lines = list(wrapped if most_lines is None else islice(wrapped, most_lines + 2))
         self.hidden = self.excerpt.before + self.excerpt.after
-        if most_lines is not None and len(self.lines) > most_lines + (not self.hidden):
+        # A last line takes no more room than a note that it is hidden.
+        if most_lines is not None and len(self.lines) > most_lines + bool(most_lines and not self.hidden):
             self.hidden += len(self.excerpt.text) - self.lines[most_lines][0]
             del self.lines[most_lines:]
 
@@ -54,6 +55,8 @@ class Block:
         most_lines = None
         if start is None:
             most_lines = _FOLDED_LINES[row.relation] if sides > 1 else _FOLDED_LINES_ALONE
+            if any(passage and passage.is_reasoning for passage in self.passages):
+                most_lines = 0
             start = start_at_difference(self.texts[0], self.texts[1], 2 * width) if row.compared else 0
         self.columns = [Column(text, start, width, most_lines) for text in self.texts]
         self.cut = any(column.hidden for column in self.columns)
@@ -83,4 +86,5 @@ class Block:
         if self.start is None:
             return f"▸ {column.hidden:,} more characters"
         before, after = column.excerpt.before, column.excerpt.after
-        return "  ".join([f"← {before:,} before"] * bool(before) + [f"{after:,} after →"] * bool(after))
+        sides = (f"← {before:,} before" if before else "", f"{after:,} after →" if after else "")
+        return "  ".join(filter(None, sides))

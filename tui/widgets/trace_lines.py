@@ -5,9 +5,8 @@ from collections.abc import Iterable
 
 from textual.content import Content, Span
 
-from flipwatch.core.explain.calls import Call
+from flipwatch.core.explain.features import Feature, features_of
 from flipwatch.core.explain.rows import Passage, Relation
-from flipwatch.core.explain.steps import arguments_text
 from flipwatch.core.wording import one_line
 from flipwatch.core.wording.glyphs import GLYPHS
 from flipwatch.tui.glyphs import COLOURS
@@ -28,18 +27,18 @@ _STEP_STYLES = {
     "assistant": "$primary",
     "tool_call": "$fault",
     "tool_result": "$accent",
+    "reasoning": "$text-muted",
+    "unread": "$fail",
 }
+_DIFF_STYLES = {"+": "$pass", "-": "$fail", "@": "$text-muted"}
 
 
-def is_starred(passage: Passage | None, stars: set[Call]) -> bool:
-    step = passage.step if passage else None
-    if not stars or step is None or step.kind != "tool_call":
-        return False
-    return (step.name, None) in stars or (step.name, arguments_text(step)) in stars
+def is_starred(passage: Passage | None, stars: set[Feature]) -> bool:
+    return bool(stars and passage and passage.step and not stars.isdisjoint(features_of(passage.step)))
 
 
 def draw_line(
-    block: Block, line: int, width: int, stars: set[Call], sought: re.Pattern[str] | None
+    block: Block, line: int, width: int, stars: set[Feature], sought: re.Pattern[str] | None
 ) -> Content:
     """`width` is one side's, its indent included."""
     sides = [
@@ -52,7 +51,7 @@ def draw_line(
     return Content.styled(*gutter).join(side.truncate(width, ellipsis=True, pad=True) for side in sides)
 
 
-def _title(passage: Passage | None, width: int, stars: set[Call]) -> Content:
+def _title(passage: Passage | None, width: int, stars: set[Feature]) -> Content:
     if passage is None:
         return Content.styled("no counterpart", "italic $pending")
     title = short(passage.title, width - 2)  # a verdict comes last, so the middle gives way
@@ -79,6 +78,9 @@ def _text(block: Block, side: int, line: int, sought: re.Pattern[str] | None) ->
     text = column.excerpt.text
     unchanged = len(block.columns) > 1 and not block.row.differs
     spans = [Span(0, end - start, "$text-muted")] if unchanged else []
+    if (passage := block.passages[side]) and passage.is_diff:
+        sign = text[text.rfind("\n", 0, start) + 1]
+        spans = [Span(0, end - start, _DIFF_STYLES[sign])] if sign in _DIFF_STYLES else spans
     spans += _clipped(block.changed[side], start, end, _CHANGED)
     if sought:
         spans += _found(text, sought, start, end)

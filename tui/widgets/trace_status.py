@@ -13,6 +13,8 @@ from flipwatch.tui.widgets.trace_view import TraceView
 
 
 class TraceStatus(Widget):
+    """Shows one line of status, and searches the trace."""
+
     DEFAULT_CSS = """
     TraceStatus {
         height: 1;
@@ -69,5 +71,5 @@ class TraceStatus(Widget):
             return
         self._hit = (self._hit + direction) % len(self._hits)
         self._view.reveal(self._hits[self._hit])
-        more = " or more" * (len(self._hits) == MOST_HITS)
+        more = " or more" if len(self._hits) == MOST_HITS else ""
         self.say(f"{words}: match {out_of(self._hit + 1, len(self._hits))}{more} · n next · N previous")

@@ -12,8 +12,8 @@ from textual.content import Content
 from textual.geometry import Size
 from textual.strip import Strip
 
-from flipwatch.core.explain.calls import Call
 from flipwatch.core.explain.excerpts import start_near
+from flipwatch.core.explain.features import Feature
 from flipwatch.core.explain.rows import Row
 from flipwatch.core.explain.search import Hit
 from flipwatch.core.wording import printable
@@ -27,6 +27,8 @@ _STEP = 3  # lines scrolled inside a row that is taller than the view
 
 
 class TraceView(HelpTopic, can_focus=True, inherit_bindings=False):
+    """A scrolling list of a trace's rows, which fold and unfold."""
+
     DEFAULT_CSS = """
     TraceView {
         height: 1fr;
@@ -39,10 +41,12 @@ class TraceView(HelpTopic, can_focus=True, inherit_bindings=False):
     TITLE = "Trace"
     HELP = "What a trial did, step by step; two are lined up on their tool calls. Above: all the case's runs."
     WORDS: ClassVar = {
-        "★": "A tool call that separates the passing runs from the failing ones.",
+        "★": "A tool call, result or prompt that separates passing from failing runs better than chance.",
+        "lead": "One that separates them less surely. It may be chance.",
+        "call": "One request to the model, and its response.",
         "→": "The cause that the evidence points to. It is evidence, not proof.",
         "agent": "The model did something else in the failing runs.",
-        "judge": "A judge graded the same trace differently. In the overview, r tests it.",
+        "judge": "A judge graded the same trace differently. r tests it.",
         "harness": "Tools, checks or machines around the agent. In the overview, c tests it.",
         "≠ ~": "A different call, result or outcome; different wording.",
     }
@@ -64,7 +68,7 @@ class TraceView(HelpTopic, can_focus=True, inherit_bindings=False):
         self.rows: list[Row] = []
         self.blocks: list[Block] = []
         self.cursor = 0
-        self.stars: set[Call] = set()
+        self.stars: set[Feature] = set()
         self.sought: re.Pattern[str] | None = None
         self._sides = 1
         self._side_width = 0

@@ -1,4 +1,4 @@
-"""The page's traces: two runs of each flipping case, and the sev-1 trials, within a budget."""
+"""The page's traces: two runs of each flipping case, the sev-1 trials and the forks, within a budget."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from flipwatch.core.explain.case import Explanation, explain_case
 from flipwatch.core.explain.excerpts import Excerpt, changes, start_at_difference
-from flipwatch.core.explain.rows import Passage, Relation, Row, read_story, side_by_side
+from flipwatch.core.explain.fork_findings import ForkFindings, findings_for_case
+from flipwatch.core.explain.rows import Passage, Relation, Row, read_passages, side_by_side
 from flipwatch.core.explain.runs import TrialAt, flip_pair
 from flipwatch.core.explain.words import Ranges
 from flipwatch.core.model.results import Source
@@ -22,6 +23,8 @@ _SHARED_EXCERPT = 400
 
 
 class Side(NamedTuple):
+    """An excerpt of a passage, and how many characters are left out on either side."""
+
     passage: Passage
     pieces: list[tuple[str, bool]]  # text, and whether the other side lacks it
     before: int
@@ -29,11 +32,15 @@ class Side(NamedTuple):
 
 
 class PageRow(NamedTuple):
+    """One row of a trace's table."""
+
     relation: str
     sides: list[Side | None]
 
 
 class CaseTraces(NamedTuple):
+    """One case in one arm."""
+
     place: tuple[int, int]
     anchor: str
     case: str
@@ -42,17 +49,25 @@ class CaseTraces(NamedTuple):
     explanation: Explanation
     rows: list[PageRow]
     rows_left_out: int
+    forks: list[ForkFindings]  # one for each run that was forked
 
 
 class Traces(NamedTuple):
+    """The page's section of traces."""
+
     shown: list[CaseTraces]
     left_out: int
 
 
 def case_traces(source: Source, counts: Tally, arms: list[int]) -> Traces:
     sev1, passed, graded = counts.sev1[arms], counts.passed[arms], counts.graded[arms].clip(min=1)
-    wanted = np.nonzero(counts.flipping[arms] | (sev1 > 0))
-    order = np.lexsort((wanted[1], abs(passed[wanted] / graded[wanted] - 0.5).round(9), sev1[wanted] == 0))
+    forked = np.zeros(counts.sev1.shape, bool)
+    for fork in source.results.forks:
+        forked[fork.arm, fork.case] = True
+    forked = forked[arms]
+    wanted = np.nonzero(counts.flipping[arms] | (sev1 > 0) | forked)
+    imbalance = abs(passed[wanted] / graded[wanted] - 0.5).round(9)
+    order = np.lexsort((wanted[1], imbalance, sev1[wanted] == 0, ~forked[wanted]))
     shown: list[CaseTraces] = []
     characters = 0
     for at in order[:MOST_CASES]:
@@ -66,11 +81,13 @@ def case_traces(source: Source, counts: Tally, arms: list[int]) -> Traces:
 
 def _case(source: Source, arm: int, case: int) -> CaseTraces | None:
     design = source.results.design
+    forks = findings_for_case(source, arm, case)
     worst = TrialAt(arm, case, int(source.results.trials.grid[arm, case].argmax()) + 1)
+    worst = forks[0].target.at if forks else worst
     if source.trace(*worst) is None:
         return None
     trials = flip_pair(source.results, worst) or (worst,)
-    rows = side_by_side(*(read_story(source, at) for at in trials))
+    rows = side_by_side(*(read_passages(source, at) for at in trials))
     return CaseTraces(
         place=(arm, case),
         anchor=anchor(arm, case),
@@ -78,12 +95,13 @@ def _case(source: Source, arm: int, case: int) -> CaseTraces | None:
         arm=name(design.arms[arm].name),
         runs=[at.run for at in trials],
         explanation=explain_case(source, arm, case),
-        rows=[_page_row(row, len(trials)) for row in _telling(rows)],
+        rows=[_page_row(row, len(trials)) for row in _kept_rows(rows)],
         rows_left_out=max(0, len(rows) - MOST_ROWS),
+        forks=forks,
     )
 
 
-def _telling(rows: list[Row]) -> list[Row]:
+def _kept_rows(rows: list[Row]) -> list[Row]:
     """Of too many rows, keep what is not a step, then the differing actions, then the differing words."""
     ranks = {Relation.ACTION: 1, Relation.WORDING: 2}
 
