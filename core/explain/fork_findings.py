@@ -132,7 +132,7 @@ class ForkFindings:
 
     def points(self) -> list[Point]:
         search, calls = self.search, self.target.calls
-        curve = search.posterior.curve().tolist() if search and not search.outside_proof else None
+        curve = search.posterior.curve().round(2).tolist() if search and not search.outside_proof else None
         return [
             Point(
                 replayed,
