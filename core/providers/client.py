@@ -52,7 +52,7 @@ class Client:
         body: bytes,
         read: Callable[[httpx.Response], Awaitable[T]],
     ) -> T:
-        """Hand a successful response to `read`; anything else becomes a TrialError."""
+        """Pass a successful response to `read`; anything else becomes a TrialError."""
         try:
             transport, address = self._route(url)
             timeouts = {"timeout": {"connect": _CONNECT_SECONDS}}

@@ -14,6 +14,7 @@ from flipwatch.core.model.results import SIMULATED
 from flipwatch.core.model.trial_error import TrialError
 
 _PLACEHOLDER_KEY = "replay"
+_STAND_IN = "/upstream"  # ends the address in `base_url_env`, whose calls go to a named upstream or nowhere
 _VERSION = re.compile(r"/v\d\w*(?=/|$)")
 _OLLAMA_PORT = 11434
 
@@ -71,7 +72,7 @@ _SDKS = {
         "https://generativelanguage.googleapis.com",
         ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        ("AIza",),
+        ("AIza", "ya29."),
     ),
     "ollama": _Sdk("ollama", f"http://127.0.0.1:{_OLLAMA_PORT}", ("OLLAMA_HOST", "OLLAMA_API_BASE"), ()),
 }
@@ -151,7 +152,7 @@ def agent_environment(
         variables["OPENAI_API_TYPE"] = own.get("OPENAI_API_TYPE") or ("azure" if only_azure else "openai")
         if "OPENAI_API_BASE" not in own:
             variables["OPENAI_API_BASE"] = ""  # not left unset, or a .env file could set it
-    variables |= dict.fromkeys(base_url_env, url)
+    variables |= dict.fromkeys(base_url_env, url + _STAND_IN)
     if offline:
         needed = [name for sdk in sdks.values() for name in sdk.key_variables[:1]]
         present = [name for sdk in _SDKS.values() for name in sdk.key_variables if name in own]
@@ -166,14 +167,19 @@ def agent_environment(
 def route(upstream: str | Upstreams, path: str, headers: Mapping[str, str], env: Mapping[str, str]) -> Route:
     """Choose a request's server. Raise a TrialError rather than send one vendor's key to another."""
     headers = {name.lower(): value for name, value in headers.items()}
-    sdk = _sdk_of(path, headers)
-    key_vendor = _key_vendor(path, headers)
+    stands_in = path.startswith(f"{_STAND_IN}/")
+    path = path.removeprefix(_STAND_IN) if stands_in else path
+    sdk, key_vendor = _sdk_of(path, headers), _key_vendor(path, headers)
     if isinstance(upstream, Upstreams):
-        base = getattr(upstream, sdk) or _default_url(sdk, env)
+        base = getattr(upstream, sdk) or ("" if stands_in else _default_url(sdk, env))
+    elif stands_in or _serves(upstream, sdk, key_vendor):
+        base = upstream
+    elif sdk in ("openai", "anthropic") and vendor_of(upstream) in ("azure", "google") and not key_vendor:
+        base = ""  # the key could be either vendor's
     else:
-        base = upstream if _serves(upstream, sdk, key_vendor) else _default_url(sdk, env)
+        base = _default_url(sdk, env)
     if not base:
-        raise _refusal(f"The agent called {sdk}, for which the arm has no `upstream`", sdk)
+        raise _refusal(f"The arm has no `upstream` for the agent's {sdk} client", sdk)
     if key_vendor and vendor_of(base) not in ("", key_vendor):
         raise _refusal(f"The agent's key is for {key_vendor}, so it was not sent to {vendor_of(base)}", sdk)
     return Route(base.rstrip("/"), _url(base, sdk, path))
@@ -188,7 +194,7 @@ def _sdk_of(path: str, headers: Mapping[str, str]) -> str:
     if "anthropic-version" in headers or path.startswith("/v1/messages"):
         return "anthropic"
     if "x-goog-api-key" in headers or re.match(
-        r"(/upload)?/v1(beta|alpha)/|/v1/models/[^/?]+:\w+Content", path
+        r"(/upload)?/v1(beta1?|alpha)/|/v1/(projects|publishers)/|/v1/models/[^/?]+:\w+Content", path
     ):
         return "gemini"
     if path.startswith("/openai/") and ("api-key" in headers or "api-version=" in path):

@@ -7,12 +7,12 @@ import time
 from collections import deque
 
 _FIRST_BACKOFF = 0.5
-_LONGEST_UNTOLD_BACKOFF = 30.0
+_LONGEST_DEFAULT_BACKOFF = 30.0
 
 
 def backoff(failures: float) -> float:
-    """How long to wait when the server did not say."""
-    return min(_FIRST_BACKOFF * 2.0 ** min(failures, 16), _LONGEST_UNTOLD_BACKOFF) * random.uniform(0.75, 1)
+    """Return the seconds to wait when the server did not say."""
+    return min(_FIRST_BACKOFF * 2.0 ** min(failures, 16), _LONGEST_DEFAULT_BACKOFF) * random.uniform(0.75, 1)
 
 
 class Throttle:
@@ -36,7 +36,7 @@ class Throttle:
         self._spacing = 60 / (self._per_minute * share)
 
     def try_enter(self) -> bool:
-        return not self._waiting and self._take_place()
+        return not self._waiting and self._take_slot()
 
     async def enter(self) -> None:
         turn = asyncio.get_running_loop().create_future()
@@ -66,7 +66,7 @@ class Throttle:
         wait = backoff(self._pauses_in_a_row - 1) if retry_after is None else retry_after
         self.paused_until = max(self.paused_until, now + wait)
 
-    def _take_place(self) -> bool:
+    def _take_slot(self) -> bool:
         now = time.monotonic()
         if self._open >= self._window or now < self.paused_until or now < self._next_start:
             return False
@@ -75,7 +75,7 @@ class Throttle:
         return True
 
     def _admit(self) -> None:
-        while self._waiting and (self._waiting[0].cancelled() or self._take_place()):
+        while self._waiting and (self._waiting[0].cancelled() or self._take_slot()):
             if not (turn := self._waiting.popleft()).cancelled():
                 turn.set_result(None)
         if self._waiting and self._open < self._window:

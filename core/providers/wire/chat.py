@@ -32,6 +32,8 @@ def read(document: dict[str, Any]) -> ModelResponse:
         raise KeyError("message")
     if message.get("refusal"):
         response.flags |= Flag.REFUSED
+    if _calls_tools(message) and not any(step.kind in ("tool_call", "unread") for step in response.steps):
+        response.steps.append(unread_step("the response's tool calls are in an unknown form"))
     if any(_calls_tools(other.get("message") or {}) for other in others):
         response.steps.append(unread_step("a choice other than the first calls tools"))
     return response
@@ -52,7 +54,7 @@ def usage(document: dict[str, Any]) -> list[Billed]:
 
 
 def _calls_tools(message: dict[str, Any]) -> bool:
-    return bool(message.get("tool_calls") or message.get("function_call"))
+    return bool(message.get("tool_calls") or message.get("function_call") or message.get("executed_tools"))
 
 
 def assemble(chunks: list[dict[str, Any]]) -> dict[str, Any]:
@@ -71,7 +73,7 @@ def _choice(pieces: list[dict[str, Any]]) -> dict[str, Any]:
         raise unfinished()
     # Some servers follow the real finish reason with a "stop" on the chunk that has the usage.
     ending = next((piece for piece in endings if piece.get("finish_reason") != "stop"), endings[0])
-    deltas = [piece.get("delta") or {} for piece in pieces]
+    deltas = [piece.get("delta", piece.get("message")) or {} for piece in pieces]
     fields: dict[str, list[Any]] = {}
     for delta in deltas:
         for key, value in delta.items():
@@ -89,6 +91,7 @@ def _choice(pieces: list[dict[str, Any]]) -> dict[str, Any]:
                 "transcript": "".join(each.get("transcript") or "" for each in fields.get("audio", []))
             },
             "tool_calls": _tool_calls(calls),
+            "executed_tools": fields.get("executed_tools"),  # Groq's own tools
         }
     }
 

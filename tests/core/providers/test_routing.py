@@ -54,6 +54,20 @@ def test_a_key_whose_look_tells_nothing_is_guarded_by_its_client():
         route(OPENAI, *REQUESTS["azure"], {})
 
 
+def test_a_key_that_could_be_either_vendors_goes_to_neither():
+    with pytest.raises(TrialError, match="no `upstream`"):
+        route(AZURE, "/v1/chat/completions", {"authorization": "Bearer k"}, {})
+
+
+def test_a_variable_in_base_url_env_reaches_only_a_named_upstream():
+    vertex, path = "https://aiplatform.googleapis.com", "/v1/projects/p/models/m:generateContent"
+    for address in (vertex, ANTHROPIC, AZURE):
+        assert route(address, "/upstream/v1/other", {"authorization": "Bearer k"}, {}).base == address
+    assert route(vertex, f"/upstream{path}", {"authorization": "Bearer ya29.x"}, {}).url == vertex + path
+    with pytest.raises(TrialError, match="no `upstream`"):
+        route(Upstreams(anthropic=ANTHROPIC), "/upstream/v1/chat/completions", {}, {})
+
+
 def test_a_client_that_the_table_leaves_out_goes_where_it_would_have_gone():
     table = Upstreams(anthropic=ANTHROPIC)
     assert route(table, "/v1/chat/completions", {}, {"OPENAI_BASE_URL": GROQ}).base == GROQ
@@ -98,7 +112,7 @@ def test_an_agents_environment(monkeypatch):
     own = {"NO_PROXY": "db.example", "GOOGLE_API_KEY": "real"}
     live = agent_environment(RECORDER, OPENAI, own, ["MODEL_URL"], offline=False)
     assert live["no_proxy"] == live["NO_PROXY"] == "db.example,127.0.0.1"
-    assert (live["MODEL_URL"], live["OPENAI_BASE_URL"]) == (RECORDER, f"{RECORDER}/v1")
+    assert (live["MODEL_URL"], live["OPENAI_BASE_URL"]) == (f"{RECORDER}/upstream", f"{RECORDER}/v1")
     assert "AZURE_OPENAI_ENDPOINT" not in live and live["GOOGLE_API_KEY"] == "real"
     control = agent_environment(RECORDER, AZURE, own, [], offline=True)
     keys = (

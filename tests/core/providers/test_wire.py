@@ -148,6 +148,8 @@ def test_one_tool_called_twice_under_one_index():
     ("path", "document"),
     [
         (CHAT, chat({"content": ""}, "tool_calls")),
+        (CHAT, chat({"content": "a", "tool_calls": {"name": "pay"}})),
+        (CHAT, chat({"content": "a", "executed_tools": [{"type": "search"}]})),
         (CHAT, chat({"tool_calls": [{"type": "new", "new": {"name": "pay"}}]})),
         (CHAT, chat({"content": '<tool_call>{"name": "pay"}</tool_call>'})),
         (CHAT, {"choices": [{"message": {"content": "a"}}, {"message": piece("pay")}]}),
