@@ -1,5 +1,6 @@
 """Recording agents, and replaying them with no live call."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -8,37 +9,12 @@ from pathlib import Path
 import pytest
 
 import flipwatch
-from flipwatch.core.model.records import ErrorKind, Stage
-from tests.model_server import Raw, Say
+from flipwatch.core.model.records import ErrorKind, Flag, Stage
+from flipwatch.core.store.experiment import ExperimentFile
+from tests.core.runtime.trials import PLAIN_AGENT, agent, control
+from tests.model_server import HANG_UP, Raw, Say
+from tests.model_server import stream as event_stream
 from tests.projects import SAYS_YES, command_arm, model_arm, python_arm
-
-PLAIN_AGENT = """
-    import json, os, time, urllib.request
-    def ask(text, url=None, path="/chat/completions", timeout=60):
-        body = json.dumps({"model": "sim", "messages": [{"role": "user", "content": text}]}).encode()
-        url = url or os.environ["OPENAI_BASE_URL"]
-        with urllib.request.urlopen(url + path, body, timeout) as reply:
-            return json.load(reply).get("choices", [{}])[0].get("message", {}).get("content")
-    def attempt(text, **options):
-        try:
-            return ask(text, **options)
-        except OSError:
-            return "Sorry."
-    def answer(text, trial):
-        broken = os.path.exists("broken")
-"""
-
-
-def agent(project, server, body, more="", **settings):
-    project.write("agent.py", PLAIN_AGENT + "".join(f"        {line}\n" for line in body.splitlines()))
-    return project.suite(python_arm(more=f'upstream = "{server.url}"\n{more}'), **settings)
-
-
-def control(project, server, **options):
-    calls = len(server.seen)
-    summary = flipwatch.control(project.out, **options)
-    assert len(server.seen) == calls
-    return summary.arms[0].control
 
 
 def use_the_tool(request):
@@ -71,7 +47,7 @@ def test_agents_on_the_official_sdks_are_recorded_and_replayed(
         assert (project.trial(case).input_tokens, project.trial(case).output_tokens) == (200, 40)
     assert all("key-of-the-agent" in str(request.headers) for request in server.seen)
     replayed = control(project, server, concurrency=1)
-    assert (replayed.replays, replayed.failures) == (2, 0)
+    assert (replayed.replays, replayed.failures, replayed.inexact) == (2, 0, 0)
     assert project.trace(stage=Stage.CONTROL).steps[-1].text == "yes, 0"
 
 
@@ -199,3 +175,163 @@ def test_giving_up_on_the_only_call_is_a_timeout(project, server):
     assert agent(project, server, "return attempt(text, timeout=0.2)").run().arms[0].error_kinds == {
         "timeout": 1
     }
+
+
+def test_a_changed_tool_result_is_counted_and_shown(project, server):
+    body = """\
+result = "rejected, balance 0" if broken else "approved, balance 500"
+return ask([now(), user(text), model(ask([now(), user(text)])), tool(f"{uuid.uuid4()}: {result}")])"""
+    agent(project, server, body, repeat=3).run()
+    assert control(project, server).inexact == 0
+    project.write("broken", "")
+    assert control(project, server).inexact == 3
+    (difference,) = project.trace(stage=Stage.CONTROL).differences
+    assert (difference.call, difference.place) == (2, "messages[3].content")
+    assert "approved, balance 500" in difference.recorded and "rejected, balance 0" in difference.sent
+
+
+def test_parallel_calls_that_differ_by_an_order_id_keep_their_own_replies(project, server):
+    server.answer = lambda request: Say(re.search(r"order (\d+)", request.text)[1])
+    body = """\
+orders = ["1001", "1002", "1003", "1004"][:: -1 if broken else 1]
+replies = ThreadPoolExecutor(4).map(lambda order: ask([now(), user(f"order {order} {uuid.uuid4()}")]), orders)
+return "yes" if list(replies) == orders else "mixed up\""""
+    assert agent(project, server, body, repeat=5).run().arms[0].passed == 5
+    project.write("broken", "")
+    replayed = control(project, server)
+    assert (replayed.failures, replayed.inexact) == (0, 0)
+
+
+def test_trials_that_went_round_the_recorder_are_not_replayed(project, server):
+    body = f"""\
+reply = ask(text, {server.url!r} if trial.run % 2 else None)
+if trial.run == 5: raise OSError("after a direct call")
+return reply"""
+    agent(project, server, body, repeat=6).run()
+    assert control(project, server).replays == 3
+    assert any("leaves out 3 of the trials" in note for note in flipwatch.report(project.out).notes)
+    assert [trial["run"] for trial in json.loads(project.cli("fixtures", project.out).stdout)["trials"]] == [
+        2,
+        4,
+        6,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "path"),
+    [
+        (Raw(200, bytes(range(256)), {"content-type": "audio/mpeg"}), "/audio/speech"),
+        (Raw(200, '{\n  "data" : [1.0, 1e3, "\\u00e9"]\r\n}'), "/embeddings"),
+    ],
+)
+def test_replies_are_replayed_byte_for_byte_also_from_an_export(project, server, reply, path):
+    server.answer = lambda request: reply
+    wanted = reply.body if isinstance(reply.body, bytes) else reply.body.encode()
+    agent(project, server, f"return 'yes' if send({path!r}, {{}}) == {wanted!r} else 'no'").run()
+    assert control(project, server).failures == 0
+    project.cli("fixtures", project.out, "--out", "kept.json")
+    (arm,) = flipwatch.run(project.path, fixtures=project.folder / "kept.json").arms
+    assert (arm.passed, arm.control.replays, arm.control.failures) == (1, 1, 0)
+
+
+STARTED = {"choices": [{"index": 0, "delta": {"content": "ye"}}]}
+
+
+@pytest.mark.parametrize(
+    ("fault", "seen"),
+    [
+        (event_stream([STARTED, {"error": {"message": "overloaded"}}]), "overloaded"),
+        (event_stream([STARTED]), "ye"),
+        (Raw(503, "overloaded"), "503"),
+    ],
+)
+def test_an_error_that_the_agent_coped_with_is_replayed(project, server, fault, seen):
+    server.script(fault)
+    body = """\
+try:
+    first = send("/chat/completions", {"model": "big", "stream": True, "messages": [user(text)]})
+except Exception as error:
+    first = getattr(error, "partial", error)
+return f"{ask(text)}, after {first}\""""
+    assert agent(project, server, body, retries=0).run().arms[0].passed == 1
+    replayed = control(project, server)
+    assert (replayed.failures, replayed.inexact) == (0, 0)
+    assert seen in project.trace().output.partition("after")[2]
+    assert project.trace(stage=Stage.CONTROL).output == project.trace().output
+
+
+@pytest.mark.parametrize(("path", "sent"), [("/embeddings", 2), ("/files", 1), ("/batches", 1)])
+@pytest.mark.parametrize("fault", [Raw(500, "down", {"retry-after-ms": "1"}), HANG_UP])
+def test_a_request_that_may_have_had_an_effect_is_not_repeated(project, server, path, sent, fault):
+    server.answer = lambda request: fault
+    agent(project, server, f"return attempt(text, path={path!r})", retries=1).run()
+    assert len(server.seen) == sent
+
+
+def test_a_version_1_export_replays_by_digest_or_else_in_order(project, server):
+    def call(question, reply):
+        body = json.dumps({"model": "sim", "messages": [{"role": "user", "content": question}]})
+        digest = hashlib.blake2b(f"/v1/chat/completions {body}".encode(), digest_size=8).hexdigest()
+        message = {"message": {"role": "assistant", "content": reply}, "finish_reason": "stop"}
+        fields = {"path": "/v1/chat/completions", "asked": question, "exact": digest, "loose": ["0", "1"]}
+        return fields | {"seconds": 0, "content_type": "application/json", "reply": {"choices": [message]}}
+
+    calls = [call("at noon", "B"), call("at one", "C"), call("fixed", "yes A")]
+    trials = [{"arm": "a", "case": "c0", "run": 1, "outcome": "pass", "calls": calls}]
+    trials.append(trials[0] | {"run": 2, "calls": []})  # it went round the recorder
+    project.write("kept.json", json.dumps({"flipwatch_fixtures": 1, "trials": trials}))
+    agent(project, server, "return ' '.join([ask('fixed'), ask('at two'), ask('at three')])")
+    replayed = project.run(fixtures=project.folder / "kept.json").arms[0].control
+    assert (replayed.replays, replayed.failures) == (1, 0)
+    assert project.trace(stage=Stage.CONTROL).output == "yes A B C"
+
+
+def test_an_export_whose_ranges_were_damaged_is_refused(project, server):
+    agent(project, server, "ask(text * 99); return ask(text * 100)").run()
+    exported = json.loads(project.cli("fixtures", project.out).stdout)
+    del exported["trials"][0]["calls"][0]
+    project.write("kept.json", json.dumps(exported))
+    with pytest.raises(flipwatch.InputError, match=r"trials\[1\].calls\[1\].*export the fixtures again"):
+        flipwatch.run(project.path, fixtures=project.folder / "kept.json")
+
+
+KEY = "hunter2-Zq81mXw04LpT7vRb"
+
+
+def stored_text(project):
+    with ExperimentFile(project.out) as experiment:
+        return repr((experiment.trace(0, 0, 1), experiment.fixtures(0, 0, 1)))
+
+
+def test_no_key_stays_in_a_path_or_a_request(project, server, monkeypatch):
+    monkeypatch.setenv("TOOL_API_KEY", KEY)
+    body = """\
+key, filler = os.environ["TOOL_API_KEY"], "Some earlier text. " * 200
+ask(filler + key[:10], path="/chat/completions?key=" + ("other" if broken else "in-the-query-5512"))
+return ask(filler + key)"""
+    agent(project, server, body).run()
+    assert "key=in-the-query-5512" in server.seen[0].path
+    assert "in-the-query" not in stored_text(project) and KEY[10:] not in stored_text(project)
+    assert not project.trial().flags & Flag.REDACTED  # no response was altered
+    project.write("broken", "")
+    replayed = control(project, server)
+    assert (replayed.failures, replayed.inexact) == (0, 0)
+
+
+@pytest.mark.parametrize("reply", [Say(f"yes {KEY}"), Say(f"yes {KEY}", cut=True)])
+@pytest.mark.parametrize("streams", [False, True])
+def test_a_response_altered_by_redaction_is_no_failure_of_the_harness(
+    project, server, monkeypatch, reply, streams
+):
+    monkeypatch.setenv("TOOL_API_KEY", KEY)
+    server.script(reply)
+    body = f"""\
+try:
+    said = send("/chat/completions", {{"model": "sim", "stream": {streams}, "messages": [user(text)]}})
+except Exception as error:
+    said = error.partial
+return ask(text) if b"7vRb" in said else "no\""""
+    assert agent(project, server, body, retries=0).run().arms[0].passed == 1
+    assert project.trial().flags & Flag.REDACTED and KEY[-8:] not in stored_text(project)
+    assert control(project, server).failures == 0
+    assert project.trial(stage=Stage.CONTROL).flags & Flag.REDACTED
