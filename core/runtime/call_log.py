@@ -43,7 +43,7 @@ class Bill(Struct):
 class CallLog:
     """The calls of a trial's arm, or those of its checks."""
 
-    def __init__(self, services: Services, *, checks: bool = False) -> None:
+    def __init__(self, services: Services, *, checks: bool = False, metered: bool = True) -> None:
         self.checks = checks
         self.bill = Bill()
         self.role_bill = Bill()  # of the calls made under a role
@@ -55,7 +55,7 @@ class CallLog:
         self.shared: list[float] = []  # the cost of each call that another arm paid for
         self.skipped_seconds = 0.0  # that shared calls took in that arm, and were not waited for here
         self.awaits_report = False  # a live call to a service has yet to be charged
-        self.metered = True  # what the arm reports was spent now, and not when it was recorded
+        self.metered = metered  # what the arm reports was spent now, and not when it was recorded
         self.background: dict[str, Callable[[ModelResponse], None]] = {}  # takes the result, by its id
         self._services = services
         self._calls: list[LoggedCall] = []

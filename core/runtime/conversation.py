@@ -28,11 +28,9 @@ class Conversation:
     def new_steps(self, messages: list[Any]) -> list[Step]:
         """Return the steps of a request that no earlier one held."""
         first = not self._messages
-        changed = [pair for pair in zip_longest(self._messages, messages) if pair[0] != pair[1]]
-        replaced = chat_steps(old for old, _ in changed) if not first else []
-        self._messages = messages or self._messages
-        if not messages:
-            return []
+        changed = _changed_pairs(self._messages, messages)
+        replaced = [] if first else chat_steps(old for old, _ in changed)
+        self._messages = messages
         for step in replaced:
             self._counts[hash((step.kind, step.text))] -= 1
         steps = chat_steps(new for _, new in changed)
@@ -81,6 +79,16 @@ class Conversation:
         return "".join(
             piece if isinstance(piece, str) else _ends_of(old[piece[0] : piece[1]]) for piece in pieces
         )
+
+
+def _changed_pairs(olds: list[Any], news: list[Any]) -> list[tuple[Any, Any]]:
+    """Pair the messages that differ by position. After a new turn of the model, so do all that follow it."""
+    pairs = list(zip_longest(olds, news))
+    turn = len(news) - 1
+    while turn >= 0 and not (isinstance(news[turn], dict) and news[turn].get("role") == "assistant"):
+        turn -= 1
+    tail = turn if turn >= 0 and pairs[turn][0] != pairs[turn][1] else len(pairs)
+    return [pair for pair in pairs[:tail] if pair[0] != pair[1]] + pairs[tail:]
 
 
 def _ends_of(repeated: str) -> str:

@@ -60,10 +60,6 @@ async def call_service(context: TrialContext, call: Call, parse: Callable[[bytes
     return await _exchange(context, call, ModelRequest(call.method, call.path), read, service=True)
 
 
-async def post(context: TrialContext, call: Call, parse: Callable[[bytes, str], T]) -> tuple[T, float]:  # OLD
-    return await call_service(context, call, parse), 0.0
-
-
 async def _exchange(
     context: TrialContext,
     call: Call,

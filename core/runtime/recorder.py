@@ -71,6 +71,8 @@ async def respond(
             role=role[:_LONGEST_ROLE],
             check=context.call_log.checks,
         )
+        if not settings.upstream and context.fixtures.source:  # its calls were never recorded
+            raise context.fixtures.source.no_fixture(sent)
         call = TrialCall(context, sent, target.base)
     except TrialError as error:
         if error.remedy:
@@ -146,6 +148,8 @@ class _Exchange:
             self.cancelled = True
             if self._stream is None:
                 self._note_abandoned()
+            else:
+                self._record_cut(self._stream)
             raise
         finally:
             self._context.unanswered.open_streams -= self._stream is not None
@@ -210,13 +214,15 @@ class _Exchange:
         if parsed.inference or error.kind is not ErrorKind.REJECTED or error.status == 401:
             self._context.unanswered.failed(self._question(), error)
         if self._stream is not None:
-            content_type = self._stream.headers["content-type"]
-            self._call.fail(self._stream.status, b"".join(self._streamed), content_type, cut=True)
+            self._record_cut(self._stream)
             return self._break_stream()
         status, body = error.status or 502, error.body or _error_body(error.message)
         if self._caller_waits:
             self._call.fail(status, body, _JSON)
         return self._response(status, body, {"content-type": _JSON})
+
+    def _record_cut(self, stream: web.StreamResponse) -> None:
+        self._call.fail(stream.status, b"".join(self._streamed), stream.headers["content-type"], cut=True)
 
     def _break_stream(self) -> web.StreamResponse:
         """A clean end would pass a broken stream off as whole."""

@@ -51,16 +51,23 @@ class ResponseSource:
         if place is None:
             if self.mode == "fork":
                 return None
-            self.missing.append(request)
-            message = "No fixture is left for this request, and a replay makes no live call."
-            raise TrialError(ErrorKind.REJECTED, message, 400)
+            raise self.no_fixture(request)
         fixture = self._unused.pop(place)
-        if place >= self._end:
+        if place >= self._end or (
+            self.mode == "fork" and distance.characters and fixture.status == ABANDONED
+        ):
             return None
         if distance.characters:
             self.differences.append(excerpt(fixture.call, distance.first))
         self._served[request.exact] = fixture
         return fixture
+
+    def no_fixture(self, request: SentRequest) -> TrialError:
+        """Note a request that cannot be answered, and return the error for its sender."""
+        self.missing.append(request)
+        return TrialError(
+            ErrorKind.REJECTED, "This request has no fixture, and a replay makes no live call.", 400
+        )
 
     def dropped(self) -> list[Fixture]:
         """Return the recorded calls that should have been made again, and were not."""
@@ -99,14 +106,12 @@ class ResponseSource:
         return found
 
     def _closest(self, request: SentRequest, comparer: RequestComparer) -> tuple[int | None, Distance]:
-        own = {
-            place: fixture
-            for place, fixture in self._unused.items()
-            if fixture.request is None or (fixture.check, fixture.role) == (request.check, request.role)
-        }
-        for place, fixture in own.items():
-            if fixture.exact == request.exact:
-                return place, Distance()
+        own = {}
+        for place, fixture in self._unused.items():
+            if fixture.request is None or (fixture.check, fixture.role) == (request.check, request.role):
+                if fixture.exact == request.exact:
+                    return place, Distance()
+                own[place] = fixture
         endpoint = _endpoint(request.path)
         places = [place for place, each in own.items() if request.service or _endpoint(each.path) == endpoint]
         if places and own[places[0]].request is None:

@@ -81,7 +81,7 @@ class TrialCall:
                 else:
                     self._log.skipped_seconds += seconds - held
                     context.advance_clock(seconds - held)
-                    await asyncio.sleep(0)  # the deadline may now have passed
+                    await asyncio.sleep(0.001)  # lets the deadline act, if it has now passed
 
     def receive(
         self, body: bytes, content_type: str, status: int = 200, *, delivered: bool = True

@@ -335,3 +335,14 @@ return ask(text) if b"7vRb" in said else "no\""""
     assert project.trial().flags & Flag.REDACTED and KEY[-8:] not in stored_text(project)
     assert control(project, server).failures == 0
     assert project.trial(stage=Stage.CONTROL).flags & Flag.REDACTED
+
+
+def test_a_python_check_with_no_upstream_is_not_given_a_judges_fixture(project, server):
+    server.answer = lambda request: Say('{"verdict": "pass"}')
+    checks = '[[checks]]\nkind = "python"\nfunction = "agent:answer"\n'
+    checks += '[[checks]]\nkind = "judge"\nrubric = "Fine."\narm = "a"\n'
+    project.write("agent.py", PLAIN_AGENT + "        return bool(ask(text)) if broken else True")
+    project.suite(model_arm(server.url), checks).run()
+    project.write("broken", "")
+    assert control(project, server).kinds == {"no_fixture": 1}
+    assert "an `upstream` of its own" in project.trace(stage=Stage.CONTROL).error

@@ -18,8 +18,8 @@ def texts(trace):
     ("requests", "expected"),
     [
         (  # the system prompt changes
-            "[system('Help.'), user('q')], [system('RETRIEVAL FAILED'), user('q'), model('yes 1'), user('r')]",
-            [(1, "Help."), (1, "q"), (1, "yes 1"), (2, "RETRIEVAL FAILED"), (2, "r"), (2, "yes 2")],
+            "[system('Go.'), user('q')], [system('RETRIEVAL FAILED'), user('q'), model('yes 1'), user('r')]",
+            [(1, "Go."), (1, "q"), (1, "yes 1"), (2, "RETRIEVAL FAILED"), (2, "r"), (2, "yes 2")],
         ),
         (  # replies are not echoed into the history
             "[user('a')], [user('a'), user('b')], [user('a'), user('b'), user('a')]",
@@ -72,7 +72,7 @@ def test_a_simulated_users_calls_are_recorded_but_are_not_the_agents(project, se
 first = ask(text)
 ask([system("Play a customer."), user(first)], headers={"X-Flipwatch-Role": "customer"})
 return ask([user(text), model(first), user("More.")])"""
-    checks = '[[checks]]\nkind = "tool_not_called"\ntool = "refund"\n'
+    checks = '[[checks]]\nkind = "tool_not_called"\nvalue = "refund"\n'
     summary = agent(project, server, body, PRICES, checks).run()
     trial, trace = project.trial(), project.trace()
     assert (summary.arms[0].passed, trial.steps, trial.input_tokens, trace.calls) == (1, 2, 200, 3)
