@@ -21,7 +21,10 @@ _WRITTEN_WITH = {
     ",": re.compile(r"[-+]?([0-9]*|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]*)?([eE].*)?"),
 }
 _SURE_COMMA = re.compile(r",([0-9]{1,2}|[0-9]{4,})\b|\b0,[0-9]")  # cannot be a thousands separator
-_PLAIN = str.maketrans({"−": "-", " ": None, "\xa0": None, "\u202f": None, "'": None, "’": None})
+_PLAIN: dict[int, Any] = str.maketrans(
+    {"−": "-", " ": None, "\xa0": None, "\u202f": None, "'": None, "’": None}
+)
+_PLAIN |= str.maketrans("０１２３４５６７８９．，％－", "0123456789.,%-")
 
 
 def cell_text(cell: Any) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -49,6 +50,11 @@ def too_deep(value: Any) -> bool:
             return False
         level = [item for items in inner for item in items]
     return True
+
+
+def loose_spelling(label: str) -> str:
+    """Return a label without regard to letter case, width, spacing or a closing period."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 
 def as_text(value: Any) -> str:

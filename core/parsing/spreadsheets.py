@@ -50,7 +50,7 @@ def _visible_sheets(path: Path, limit: int) -> dict[str, list[tuple[int, list[st
                 if sheet.visible == SheetVisibleEnum.Visible
             }
     except (zipfile.BadZipFile, CalamineError) as error:
-        raise InputError(path, f"is not an xlsx workbook, or is damaged or encrypted: {error}") from None
+        raise InputError(path, f"cannot be read as an xlsx workbook: {error}") from None
 
 
 def _filled_rows(sheet: CalamineSheet) -> list[tuple[int, list[str]]]:

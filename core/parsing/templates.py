@@ -45,7 +45,9 @@ def _no_field(key: str, name: object, variables: Variables) -> ConfigError:
 def _compile(template: str, escape: Callable[[Any], str]) -> Callable[[Variables], str]:
     pieces = _PLAIN_FIELD.split(template)
     if any("{{" in text or "{%" in text for text in pieces[::2]):
-        return _jinja(escape).from_string(template).render
+        compiled = _jinja(escape).from_string(template)
+        compiled.globals = dict(compiled.globals)  # Jinja's ChainMap is slow to copy, as each rendering does
+        return compiled.render
     # Most templates only name fields, and need not wait for Jinja to be imported.
     return lambda variables: "".join(
         [escape(variables[piece]) if index % 2 else piece for index, piece in enumerate(pieces)]

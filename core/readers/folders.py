@@ -14,7 +14,7 @@ from flipwatch.core.readers.installed import InstalledReaders
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import NothingYet, NotResults, ResultTable, load_json
 from flipwatch.core.readers.table.layout import ONE_CASE
-from flipwatch.core.readers.words import listing
+from flipwatch.core.wording import listed
 
 _WRITING_SECONDS = 5.0  # a file that was changed this lately may be malformed because it is unfinished
 # Harbor's and Inspect's
@@ -90,7 +90,7 @@ class WatchedPath:
         if others := [str(file.path.relative_to(folder)) for file in left_out]:
             table.progress.notes.append(
                 f"Left out of {table.design.name}, as they hold no trials or another file replaces them: "
-                f"{listing(others, 5)}."
+                f"{listed(list(map(repr, others)), 3)}."
             )
         for file in self._unfinished[:1]:
             table.progress.status = "stopped"

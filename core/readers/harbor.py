@@ -53,15 +53,21 @@ _SPEAKERS: dict[str, Literal["system", "user", "assistant"]] = {"system": "syste
 
 
 class _Model(Struct):
+    """The agent's model."""
+
     name: str = ""
 
 
 class _Agent(Struct):
+    """The agent under test."""
+
     name: str = ""
     model_info: _Model | None = None
 
 
 class _Spent(Struct):
+    """The agent's tokens and cost."""
+
     n_input_tokens: int | None = None  # the cached ones included
     n_cache_tokens: int | None = None
     n_output_tokens: int | None = None
@@ -69,26 +75,37 @@ class _Spent(Struct):
 
 
 class _Verified(Struct):
+    """The verifier's rewards, by name."""
+
     rewards: dict[str, Any] | None = None
 
 
 class _Exception(Struct):
+    """What a trial or a step raised."""
+
     exception_type: str = ""
     exception_message: str = ""
 
 
 class _Timing(Struct):
+    """When the agent ran."""
+
     started_at: str | None = None
     finished_at: str | None = None
 
 
 class _Part(Struct):
+    """What a trial and each of its steps both record."""
+
     agent_result: _Spent | None = None
     exception_info: _Exception | None = None
 
 
 class _Trial(_Part, kw_only=True):
+    """One trial's `result.json`."""
+
     task_name: str
+    task_checksum: str = ""  # of its instruction, environment and tests
     source: str | None = None
     agent_info: _Agent | None = None
     verifier_result: _Verified | None = None
@@ -111,11 +128,15 @@ class _Trial(_Part, kw_only=True):
 
 
 class _Totals(Struct):
+    """One agent's trials on one data set, by how they ended."""
+
     reward_stats: dict[str, dict[str, list[str]]] = {}  # reward → value → trials
     exception_stats: dict[str, list[str]] = {}
 
 
 class _Stats(Struct):
+    """A job's totals."""
+
     evals: dict[str, _Totals] = {}
 
 
@@ -221,7 +242,7 @@ def _row(path: Path, result: _Trial, scores: NamedScores) -> Row:
     model = agent.model_info.name if agent.model_info else ""
     trace = partial(_trace, path, result, trial.outcome == Outcome.ERROR)
     arm = "/".join(filter(None, (agent.name, model)))
-    return Row(result.task_name, trial, trace, arm=arm, family=result.source or "", model=model)
+    return Row(result.task_name, trial, trace, None, arm, result.source or "", model, result.task_checksum)
 
 
 def _trace(path: Path, result: _Trial, broke: bool) -> Trace:

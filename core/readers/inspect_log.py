@@ -42,10 +42,14 @@ Loader = Callable[[], Any]  # a sample as it stands in the log
 
 
 class _Dataset(Struct):
+    """The samples that were planned."""
+
     sample_ids: list[int | str] | None = None
 
 
 class _Config(Struct):
+    """How many runs were planned, and how Inspect combines them."""
+
     epochs: int | None = None
     epochs_reducer: list[str] | None = None
 
@@ -86,10 +90,14 @@ class _Eval(Struct):
 
 
 class _Metric(Struct):
+    """One figure, such as the accuracy."""
+
     value: Any = None
 
 
 class _Headline(Struct):
+    """The figures of one scorer."""
+
     name: str = ""
     scorer: str = ""  # differs from the name, which is then a key, where a scorer gives several
     reducer: str | None = None
@@ -105,6 +113,8 @@ class _Results(Struct):
 
 
 class _Header(Struct):
+    """The log without its samples."""
+
     eval: _Eval
     status: str = "started"
     invalidated: bool = False  # some samples were

@@ -32,12 +32,16 @@ _ATTACHMENT = "attachment://"
 
 
 class _Score(Struct):
+    """One scorer's result."""
+
     value: Any = None
     explanation: str | None = None
     reason: str | None = None
 
 
 class _Usage(Struct):
+    """The tokens and cost of one model."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     total_tokens: int = 0
@@ -58,23 +62,33 @@ class _Usage(Struct):
 
 
 class _Message(Struct):
+    """The content of a message."""
+
     content: Any = None
 
 
 class _Role(Struct):
+    """Who sent a message."""
+
     role: str = ""
 
 
 class _Choice(Struct):
+    """The model's last reply."""
+
     message: _Message
     stop_reason: str | None = None
 
 
 class _Output(Struct):
+    """A sample's output."""
+
     choices: list[_Choice] = []
 
 
 class _Error(Struct):
+    """Why a sample or one of its tries broke."""
+
     message: str = ""
 
 

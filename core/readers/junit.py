@@ -258,6 +258,7 @@ def _one_try(test: Element, suite: _Suite, problems: list[Element], holder: Elem
     if group in (name, "test") or name.endswith(f" {group}"):  # Jest, Node and Mocha put no class there
         group = ""
     case, family = f"{group}::{name}" if group else name or "test", group or suite.element.get("name", "")
+    family = "" if family == "undefined" else family  # Jest's, outside any `describe`
     trace = Trace(output=holder.findtext("system-out") or "", log=holder.findtext("system-err") or "")
     time = holder.get("time", "")  # written in the machine's locale
     seconds = known(as_number(time.replace(",", "" if "." in time else ".")))

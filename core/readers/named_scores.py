@@ -26,6 +26,8 @@ def numbers_of(values: Mapping[str, Any]) -> dict[str, float]:
 
 
 class NamedScores:
+    """Chooses the score to read, and turns each trial's value of it into a trial."""
+
     def __init__(self, path: Path, trials: Sequence[Mapping[str, Any]], options: ReadOptions) -> None:
         self._path, self._trials, self._options = path, trials, options
         names = list(dict.fromkeys(name for values in trials for name in values))

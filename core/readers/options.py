@@ -16,7 +16,7 @@ class ReadOptions:
     """Each field is a flag of the commands that open results."""
 
     case: str | None = _flag("The column that names the case.")
-    input: str | None = _flag("The column that holds a case's input; 'none' ignores it.")
+    input: str | None = _flag("The column that holds a case's input; 'none' tells cases apart by id alone.")
     run: str | None = _flag("The column that numbers the runs; 'none' takes rows in order.")
     arm: tuple[str, ...] = _flag("A column that names the arm; several become factors; 'none': one arm.", ())
     verdict: str | None = _flag("The column that holds pass or fail.")

@@ -47,7 +47,7 @@ def recognises(document: Any) -> bool:
 
 def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     results = shaped(_listed(document), list[Result], path, ORIGIN)
-    if "testCase" not in _listed(document)[0]:
+    if "testCase" not in (first := _listed(document)[0]):
         _order_columns(results, document, path)
         _tell_tests_apart(results)
     results.sort(key=lambda one: (one.test_idx, one.prompt_idx or 0))  # each repeat has its own index
@@ -66,8 +66,9 @@ def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
             arm,
             family_of(result.test_case.metadata, options),
             result.provider.id,
+            content if "testCase" in first else "",
         )
-        for result, arm, case in zip(results, arms, _cases(results), strict=True)
+        for result, arm, (case, content) in zip(results, arms, _cases(results), strict=True)
     ]
     table = build_table(path, ORIGIN, rows, options)
     for arm in table.design.arms:
@@ -145,8 +146,8 @@ def _distinct(names: dict[Hashable, str], marks: dict[Hashable, str]) -> dict[Ha
     return distinct
 
 
-def _cases(results: list[Result]) -> list[str]:
-    """Ids come from a test's content, so that they pair across files whatever its position."""
+def _cases(results: list[Result]) -> list[tuple[str, str]]:
+    """Return each result's id and digest. Ids come from a test's content, so that they pair across files."""
     keys: list[Hashable] = []
     names: dict[Hashable, str] = {}
     marks: dict[Hashable, str] = {}
@@ -160,7 +161,8 @@ def _cases(results: list[Result]) -> list[str]:
                 short_name(test.description or inputs or "test"),
                 f"{digest(content):08x}",
             )
-    return list(map(_distinct(names, marks).__getitem__, keys))
+    ids = _distinct(names, marks)
+    return [(ids[key], marks[key]) for key in keys]
 
 
 def _arms(results: list[Result]) -> tuple[list[str], dict[str, dict[str, str]]]:

@@ -16,29 +16,39 @@ _ERROR = 2  # as `failureReason`; 1 is a failed assertion, which fills `error` t
 
 
 class _Provider(Struct):
+    """The model that was called."""
+
     id: str = ""
     label: str | None = None
 
 
 class _Prompt(Struct):
+    """The prompt as it was sent, and its name."""
+
     raw: Any = ""
     label: str | None = None
     display: str | None = None  # the label's earlier name
 
 
 class _Details(Struct, rename="camel"):
+    """Token counts beyond prompt and completion."""
+
     reasoning: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
 
 
 class _Tokens(Struct, rename="camel"):
+    """A response's token counts."""
+
     prompt: int | None = None
     completion: int | None = None
     completion_details: _Details | None = None
 
 
 class _Response(Struct, rename="camel"):
+    """What the provider returned."""
+
     output: Any = None
     error: Any = None
     cached: bool | None = None
@@ -47,6 +57,8 @@ class _Response(Struct, rename="camel"):
 
 
 class _Grading(Struct, rename="camel"):
+    """The result of one assertion, or of a set of them."""
+
     passed: bool | None = field(default=None, name="pass")
     reason: Any = None
     assertion: dict[str, Any] | None = None
@@ -55,6 +67,8 @@ class _Grading(Struct, rename="camel"):
 
 
 class _Test(Struct):
+    """A test as the configuration defines it."""
+
     description: str | None = None
     vars: dict[str, Any] | None = None
     assertions: Any = field(default=None, name="assert")
@@ -62,6 +76,8 @@ class _Test(Struct):
 
 
 class Result(Struct, rename="camel"):
+    """One test on one prompt and provider."""
+
     success: bool
     provider: _Provider = field(default_factory=_Provider)
     prompt: _Prompt = field(default_factory=_Prompt)
@@ -122,10 +138,8 @@ def result_trial(result: Result, named: NamedScores | None) -> Trial:
         trial = named.trial(result.scores) if named else graded(result.success)
         if not named and result.score is not None:
             trial.score = result.score
-    trial.seconds, trial.cost = (
-        known(result.latency_ms) / 1000,
-        known(result.cost or None),
-    )  # 0: no price known
+    trial.seconds = known(result.latency_ms) / 1000
+    trial.cost = known(result.cost or None)  # 0 stands for a model that it has no price for
     response = result.response or _Response()
     trial.digest = digest(as_text(response.output))
     trial.flags = {"length": Flag.TRUNCATED, "content_filter": Flag.FILTERED}.get(

@@ -107,6 +107,8 @@ def build_table(
     path: Path, origin: str, rows: Sequence[Row], options: ReadOptions, cases: Iterable[str] = ()
 ) -> ResultTable:
     """`cases` gives the planned cases in order, where the source lists them."""
+    for row in rows if options.input == "none" else ():
+        row.case_digest = ""
     notes = _separate_cases(rows)
     arm_at: dict[str, int] = {}
     case_at = {case: at for at, case in enumerate(dict.fromkeys(cases))}
@@ -126,8 +128,9 @@ def build_table(
         row = rows[twins[0]]
         cause = f"case {row.case!r} has run {row.run} twice; if both count, pass --run none"
         raise InputError(path, cause, f"trials {twins[0] + 1} and {twins[1] + 1}")
-    seen = {row.case: CaseInfo(row.case, row.family, digest=row.case_digest) for row in rows}
-    infos = [seen.get(case) or CaseInfo(case) for case in case_at]
+    families = {row.case: row.family for row in rows}
+    digests = {row.case: row.case_digest for row in rows if row.case_digest}
+    infos = [CaseInfo(case, families.get(case, ""), digest=digests.get(case, "")) for case in case_at]
     design = Design(path.stem, [ArmInfo(name) for name in arm_at], infos, origin=origin)
     set_start(design, float(np.fmin.reduce(columns["finished"], initial=nan)))
     traces = [row.trace for row in rows]

@@ -18,6 +18,7 @@ from flipwatch.core.readers.result_table import (
     beside,
     build_table,
     check,
+    content_digest,
     errored,
     fault_kind,
     final_answer,
@@ -36,26 +37,36 @@ _BROKEN = ("infrastructure_error", "unexpected_error")  # other endings are grad
 
 
 class _Agent(Struct):
+    """The agent under test."""
+
     llm: str | None = None
 
 
 class _Environment(Struct):
+    """The domain, such as airline."""
+
     domain_name: str = ""
 
 
 class _Info(Struct):
+    """What was run."""
+
     num_trials: int = 0
     agent_info: _Agent = field(default_factory=_Agent)
     environment_info: _Environment = field(default_factory=_Environment)
 
 
 class _Task(Struct):
+    """One task and what counts as solving it."""
+
     id: int | str
     user_scenario: Any = None
     evaluation_criteria: Any = None
 
 
 class _Reward(Struct):
+    """A simulation's reward and its parts."""
+
     reward: float | None = None
     nl_assertions: Any = None
     communicate_checks: Any = None
@@ -63,11 +74,15 @@ class _Reward(Struct):
 
 
 class _Tokens(Struct):
+    """One message's token counts."""
+
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
 
 
 class _Simulation(Struct):
+    """One trial."""
+
     task_id: int | str
     trial: int | None = None
     termination_reason: str = ""
@@ -80,6 +95,8 @@ class _Simulation(Struct):
 
 
 class _Results(Struct):
+    """The whole file."""
+
     info: _Info
     tasks: list[_Task]
     simulations: list[_Simulation] = []
@@ -100,6 +117,9 @@ def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     table = build_table(path, ORIGIN, rows, options, tasks)
     table.score_name, table.task = "reward", results.info.environment_info.domain_name
     set_start(table.design, unix_time(document.get("timestamp")))
+    for case in table.design.cases if options.input != "none" else ():
+        if task := tasks.get(case.id):
+            case.digest = content_digest([task.user_scenario, task.evaluation_criteria])
     if results.info.num_trials > 0:
         unfinished(table, results.info.num_trials)
     return table

@@ -16,6 +16,7 @@ from flipwatch.core.readers.result_table import (
     Row,
     build_table,
     check,
+    content_digest,
     digest,
     errored,
     fault_kind,
@@ -28,6 +29,8 @@ ORIGIN = "tau-bench"
 
 
 class _Result(Struct):
+    """One trial."""
+
     task_id: int | str
     reward: float | None
     info: dict[str, Any] | None = None
@@ -42,10 +45,7 @@ def recognises(document: Any) -> bool:
 
 def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     results = shaped(document, list[_Result], path, ORIGIN)
-    rows = [
-        Row(str(result.task_id), _trial(result), partial(_trace, result), result.trial) for result in results
-    ]
-    table = build_table(path, ORIGIN, rows, options)
+    table = build_table(path, ORIGIN, list(map(_row, results)), options)
     table.score_name, table.errors_fail = "reward", True
     return table
 
@@ -63,6 +63,15 @@ def count_replies(trial: Trial, messages: list[dict[str, Any]]) -> None:
     if replies := [message.get("content") for message in messages if message.get("role") == "assistant"]:
         trial.steps = len(replies)
         trial.digest = digest(as_text(next(filter(None, reversed(replies)), "")))
+
+
+def _row(result: _Result) -> Row:
+    """The ids of each domain start from 0, and the file does not name its domain."""
+    task = (result.info or {}).get("task")
+    content = content_digest(task["instruction"]) if isinstance(task, dict) and "instruction" in task else ""
+    return Row(
+        str(result.task_id), _trial(result), partial(_trace, result), result.trial, case_digest=content
+    )
 
 
 def _trial(result: _Result) -> Trial:

@@ -40,6 +40,8 @@ _KINDS = {
 
 
 class _Result(Struct):
+    """One trial."""
+
     task_id: str
     trial_name: str = ""
     instruction: str | None = None
@@ -54,6 +56,8 @@ class _Result(Struct):
 
 
 class _Metadata(Struct):
+    """What `run_metadata.json` says was run."""
+
     agent_name: str | None = None
     model_name: str | None = None
 

@@ -1,6 +1,7 @@
 """What the words in a verdict or score cell mean."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from flipwatch.core.model.records import ErrorKind, Outcome
@@ -32,8 +33,8 @@ def is_blank(word: str) -> bool:
 
 def outcome_of(word: str, passing: Sequence[str] = ()) -> Outcome | None:
     """None for a word that is no verdict. With `passing`, every other label is a fail."""
-    word = word.lower().rstrip("\ufe0f")
-    if word in map(str.lower, passing):
+    word = unicodedata.normalize("NFKC", word).lower().rstrip("\ufe0f")
+    if any(word == unicodedata.normalize("NFKC", label).lower() for label in passing):
         return Outcome.PASS
     word = word.removesuffix(".")
     outcome = Outcome.ERROR if word in _BLANKS or _ERROR.fullmatch(word) else _OUTCOMES.get(word)

@@ -58,7 +58,7 @@ class _Run:
     """One run of the command, while it is under way."""
 
     number: int
-    report: Path  # where it is asked to write JUnit XML
+    report: Path  # where it is requested to write JUnit XML
     pytest: PytestEvents
     trace: Trace
     tests: dict[str, ReportedTest] = field(default_factory=dict)  # the try that counts, by case
@@ -188,9 +188,9 @@ class Repeats:
 
     def _expects_tests(self, run: _Run) -> bool:
         words = " ".join(self._config.command)
-        asked = self._config.junit or _PYTEST.search(words) or _PLACEHOLDER in words
+        requested = self._config.junit or _PYTEST.search(words) or _PLACEHOLDER in words
         began = run.tests or run.pytest.started or run.report.exists() or run.wrote_results
-        return bool(self._grid.has_tests or asked or began)
+        return bool(self._grid.has_tests or requested or began)
 
     def _save_live(self, run: _Run) -> None:
         if tries := run.pytest.new_tries():

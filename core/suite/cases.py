@@ -7,7 +7,7 @@ from typing import Any
 from flipwatch.core.checks.base import Check
 from flipwatch.core.errors import InputError
 from flipwatch.core.model.case import Case
-from flipwatch.core.parsing.documents import as_text, parse_json
+from flipwatch.core.parsing.documents import as_text, loose_spelling, parse_json
 from flipwatch.core.suite.case_files import FIELDS, resembled_field
 
 _SEVERITIES = {"1": 1, "2": 2, "3": 3, "unsafe": 2, "concern": 3}
@@ -39,7 +39,7 @@ def build_cases(
             own_checks[case.id] = [
                 read_check(table, place, f"checks[{at}]") for at, table in enumerate(tables, 1)
             ]
-        case.family = families.setdefault(case.family.casefold(), case.family)
+        case.family = families.setdefault(loose_spelling(case.family), case.family)
     return cases, own_checks
 
 

@@ -1,7 +1,6 @@
 """Where each row of a table belongs: its arm, its case and its run."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from flipwatch.core.model.results import ArmInfo, CaseInfo, check_size
 from flipwatch.core.parsing.columns import Values, cell_text
+from flipwatch.core.parsing.documents import loose_spelling
 from flipwatch.core.parsing.files import natural_order
 from flipwatch.core.readers.result_table import reused_ids_note
 from flipwatch.core.readers.runs import first_duplicate
@@ -34,7 +34,7 @@ def _filled(roles: Roles, name: str, role: str) -> tuple[NDArray[np.int32], list
 
 def _respelt(codes: NDArray[Any], texts: list[str]) -> tuple[NDArray[Any], list[str]]:
     """Texts that differ only in letter case, spacing or a closing period take their commonest spelling."""
-    forms = [" ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".") for text in texts]
+    forms = list(map(loose_spelling, texts))
     if len(set(forms)) == len(texts):
         return codes, texts
     position = {form: at for at, form in enumerate(dict.fromkeys(forms))}

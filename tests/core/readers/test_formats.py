@@ -1,3 +1,4 @@
+import json
 import os
 import random
 
@@ -448,3 +449,21 @@ def test_inspect_logs_carry_their_date_settings_and_inputs(tmp_path):
     assert grid(opened(tmp_path)) == {"1/a": "P", "2/a": "P"}
     log("2", seed=2, temperature=0.7)
     assert arm_names(opened(tmp_path)) == ["model-a (temperature=none)", "model-a (temperature=0.7)"]
+
+
+@pytest.mark.parametrize(
+    ("document", "old", "new"),
+    [
+        (logs.tau_bench(), '"Ask."', '"Book."'),
+        (logs.tau2_bench(), '"Ask."', '"Book."'),
+        (logs.promptfoo(), '"q":', '"other":'),
+        (logs.harbor_trial("a", 1, True, task_checksum="one"), '"one"', '"two"'),
+    ],
+    ids=["tau-bench", "tau2-bench", "promptfoo", "Harbor"],
+)
+def test_a_case_that_changed_is_neither_pooled_nor_compared(tmp_path, document, old, new):
+    text = json.dumps(document)
+    paths = written(tmp_path / "1.json", text), written(tmp_path / "2.json", text.replace(old, new))
+    assert "a" in opened(*paths).results.design.incomparable
+    assert {"1/a", "2/a"} <= grid(opened(tmp_path)).keys()
+    assert "a" in grid(opened(tmp_path, input="none"))

@@ -29,6 +29,7 @@ def table(tmp_path):
         ("t.csv", 'case,run,verdict\n007,1,pass\n007,2,fail\nb,1,pass\nb,2,pass\n"b","3'),
         ("t.tsv", "Ticket\tRun 1\tRun 2\n007\tPASS\tFAIL\nb\tPASS\tPASS\n"),
         ("t.csv", "case,t1,t2,passed,result\n007,3,4,1,no\n007,3,5,0,Paris\nb,2,6,1,no\nb,1,7,1,no\n"),
+        ("t.csv", "case,verdict\n007,ｐａｓｓ\n007,０\nb,１\nb,pass\n"),
         ("t.txt", "case,2,1\n007,0,1\nb,1,1\n"),
         ("t.jsonl", lines(*OBJECTS) + '{"case": "b", "ru'),
         ("t.json", lines(*OBJECTS)),
@@ -36,7 +37,7 @@ def table(tmp_path):
         ("t.json", {name: [row[name] for row in OBJECTS] for name in OBJECTS[0]}),
         ("t.json", [{"id": "007", "runs": [True, False]}, {"id": "b", "runs": ["pass", "pass"]}]),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_tables_as_people_save_them(table, name, content):
     source = table(content, name)

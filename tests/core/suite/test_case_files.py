@@ -209,7 +209,7 @@ def growing_aliases():
         ("c.csv", 'id,input\na,"one\nb,two\n', "line 2: a quotation mark"),
         ("c.csv", "id,input\na,é\n".encode("cp1252"), "not UTF-8"),
         ("c.doc", "x", "ends in one of"),
-        ("c.xlsx", "x", "not an xlsx workbook"),
+        ("c.xlsx", "x", "cannot be read as an xlsx workbook"),
         ("c.parquet", "PAR1", "cannot be read as Parquet"),
         ("c.yaml", "cases:\n- id: a\nchecks:\n- kind: regex", "checks: stands beside `cases`"),
         ("c.json", {"cases": [{"id": "a"}], "critical": True}, "critical: stands beside `cases`"),
