@@ -338,7 +338,7 @@ return ask(text) if b"7vRb" in said else "no\""""
 
 
 def test_a_python_check_with_no_upstream_is_not_given_a_judges_fixture(project, server):
-    server.answer = lambda request: Say('{"verdict": "pass"}')
+    server.answer = lambda request: Say('{"verdict": "pass"}' if "Fine" in request.text else "yes")
     checks = '[[checks]]\nkind = "python"\nfunction = "agent:answer"\n'
     checks += '[[checks]]\nkind = "judge"\nrubric = "Fine."\narm = "a"\n'
     project.write("agent.py", PLAIN_AGENT + "        return bool(ask(text)) if broken else True")
