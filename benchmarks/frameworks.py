@@ -73,7 +73,11 @@ def main():
     ours = measure("This version", options.python, 64, 32, 0)
     if options.old:
         old = measure("The other", options.python, 64, 32, 0, options.old)
-        print("Shares of the other's: time {:.3f}, CPU {:.3f}, memory {:.3f}".format(*map(lambda a, b: a / b, ours, old)))
+        print(
+            "Shares of the other's: time {:.3f}, CPU {:.3f}, memory {:.3f}".format(
+                *map(lambda a, b: a / b, ours, old)
+            )
+        )
     if options.wide:
         measure("This version", options.python, 512, 256, 0.5)
 

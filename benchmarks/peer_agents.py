@@ -65,7 +65,9 @@ def main():
             used, size = run(folder, options.cases, options.runs)
             cpu = 1000 * used.cpu / trials
             bare = bare or cpu
-            print(f"{tool:26}{used.wall:>10.1f}{cpu:>16.1f}{cpu - bare:>14.1f}{size / 1e6:>12.1f}", flush=True)
+            print(
+                f"{tool:26}{used.wall:>10.1f}{cpu:>16.1f}{cpu - bare:>14.1f}{size / 1e6:>12.1f}", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -25,5 +25,7 @@ def bridged():
 
 samples = [Sample(f"Question {case}: answer yes or no.", target="yes") for case in range(cases)]
 task = Task(samples, solver=bridged(), scorer=includes(), epochs=runs)
-(log,) = eval(task, "openai-api/local/simulated", max_connections=concurrency, display="none", log_dir="traces")
+(log,) = eval(
+    task, "openai-api/local/simulated", max_connections=concurrency, display="none", log_dir="traces"
+)
 assert log.status == "success", log.error

@@ -24,7 +24,9 @@ with open("traces/spans.jsonl", "w") as spans:
     logfire.instrument_openai(reading_agent.client)
     questions = [Case(name=str(case), inputs=f"Question {case}: answer yes or no.") for case in range(cases)]
     dataset = Dataset(name="peer", cases=questions, evaluators=[Contains("yes")])
-    report = dataset.evaluate_sync(reading_agent.answer, max_concurrency=concurrency, repeat=runs, progress=False)
+    report = dataset.evaluate_sync(
+        reading_agent.answer, max_concurrency=concurrency, repeat=runs, progress=False
+    )
     logfire.shutdown()
 assert len(report.cases) == cases * runs
 Path("traces/report.json").write_bytes(EvaluationReportAdapter.dump_json(report))

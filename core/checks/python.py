@@ -9,6 +9,7 @@ from msgspec import Struct
 from flipwatch.core.arms.agent import prepare_upstream
 from flipwatch.core.arms.base import Output
 from flipwatch.core.checks.base import VERDICT_WORDS, Check, broken
+from flipwatch.core.checks.steps import require_all_steps
 from flipwatch.core.model.trace import CheckResult
 from flipwatch.core.providers.routing import Upstreams
 from flipwatch.core.runtime.component import Severity
@@ -77,7 +78,10 @@ class PythonCheck(Check, tag="python", kw_only=True):
             value = {"verdict": False, "reason": error.text or "an assertion failed"}
         if fault := context.unanswered.outstanding():
             raise fault
-        return self._read(context, value)
+        result = self._read(context, value)
+        if result.verdict == "pass" and output.steps and "steps" in self._pool(context.services).parameters:
+            require_all_steps(output)
+        return result
 
     @property
     def _function(self) -> Function:

@@ -6,6 +6,7 @@ Like the worker, it needs the standard library only, from Python 3.9 on.
 from __future__ import annotations
 
 import gc
+import importlib
 import os
 import random
 import select
@@ -26,6 +27,16 @@ _PROGRAM_EVENTS = {"os.system", "subprocess.Popen"}
 _STATELESS_DEVICES = ("/dev/null", "/dev/random", "/dev/urandom")
 _THREADS_THAT_SURVIVE_FORKING = ("jemalloc_bg_thd",)  # pyarrow's allocator restarts its own
 _RANDOM = "seeds or draws random numbers"
+# What these packages import only at their first call, which every fork would otherwise repeat.
+_IMPORTED_LATE = {
+    "openai": ("openai.resources.chat", "openai.resources.responses"),
+    "anthropic": ("anthropic.resources.messages",),
+    "httpx": ("httpcore",),
+    "httpx2": ("httpcore2",),
+    "anyio": ("anyio._backends._asyncio",),
+    "asyncio": ("concurrent.futures.thread",),
+    "socket": ("encodings.idna",),
+}
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
@@ -192,6 +203,14 @@ class ImportWatch:
         if self._active:
             self._entropy.add(value)
         return value
+
+
+def import_ahead() -> None:
+    for package, modules in _IMPORTED_LATE.items():
+        if is_library(getattr(sys.modules.get(package), "__file__", None) or ""):
+            for module in modules:
+                with suppress(Exception):  # another version of the package
+                    importlib.import_module(module)
 
 
 def _descriptors() -> dict[int, str]:

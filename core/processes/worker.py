@@ -210,6 +210,7 @@ def main(reference: str, folder: str, control: str = "", watch_paths: str = "") 
     watch = forking.ImportWatch(reference.rpartition(":")[0], paths=bool(watch_paths))
     with watch.watching():
         outcome = _encode_outcome(lambda: function.load(reference, folder))
+        forking.import_ahead()
     facts = {"reads_trial": watch.reads_trial, "uses_folder": watch.uses_folder, "obstacle": watch.obstacle()}
     _reply(replies, outcome, imported=function.new_files(), **facts)
     channel = forking.serve_forks(socket.socket(fileno=int(control)))

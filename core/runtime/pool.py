@@ -103,6 +103,7 @@ class Pool:
     """The processes that run one function."""
 
     def __init__(self, services: Services, function: Function, settings: AgentSettings) -> None:
+        self.parameters: Collection[str] = ()  # known once it has been called
         self._services, self._function, self._settings = services, function, settings
         self._watch = source_watch(services)
         self._files = self._watch.watch(function.sources)
@@ -300,7 +301,7 @@ class Pool:
             return await self._start(context.environment(), context.workspace, forks=False)
 
     def _request(self, context: TrialContext, chosen: _Worker, offered: dict[str, Any]) -> dict[str, Any]:
-        parameters = _value(chosen.report)
+        parameters = self.parameters = _value(chosen.report)
         first = {name: next(iter(offered.values())) for name in list(parameters)[:1]}
         return {
             "arguments": first | {name: offered[name] for name in parameters if name in offered},

@@ -9,6 +9,7 @@ import flipwatch
 from flipwatch.core.model.records import ErrorKind, Flag, Outcome
 from tests.projects import SAYS_YES, command_arm, is_alive, python_arm, wait_until
 
+KEEP = "keep_workers = true"
 LEAVES_CHILDREN = """
     import os, subprocess, sys, time
     def answer(text):
@@ -145,6 +146,13 @@ def test_an_agent_may_return_its_own_steps_tokens_and_cost(project):
     summary = project.suite(python_arm() + command_arm(name="b"), checks).run()
     assert [(arm.passed, arm.cost.total) for arm in summary.arms] == [(1, 0.25), (1, 0.5)]
     assert project.trial().input_tokens == 7
+    assert (project.results().spend.dollars, project.results().spend.calls) == (0.75, 2)
+
+
+def test_an_agents_own_cost_counts_towards_the_spending_cap(project):
+    project.write("agent.py", "def answer(text): return {'output': 'yes', 'cost': 1.0}")
+    summary = project.suite(python_arm(), repeat=20, concurrency=1, spending_cap=3).run()
+    assert summary.trials == project.results().spend.dollars == 3
 
 
 def test_scores_are_first_class_and_a_missing_one_is_an_error(project):
@@ -214,21 +222,24 @@ def test_work_that_one_trial_leaves_behind_never_acts_in_the_next(project, leave
             return "no" if acted else "yes"
         """,
     )
-    assert project.suite(python_arm(), repeat=2, concurrency=1).run().arms[0].passed == 2
+    assert project.suite(python_arm(more=KEEP), repeat=2, concurrency=1).run().arms[0].passed == 2
 
 
 def test_a_worker_whose_tasks_and_threads_are_idle_is_kept(project):
     project.write(
         "agent.py",
         """
-        import asyncio, os
+        import asyncio, os, sched, threading
         loggers = []
         async def answer(text):
+            exporter = sched.scheduler()  # a library's own thread, asleep
+            exporter.enter(60, 1, print)
+            threading.Thread(target=exporter.run, daemon=True).start()
             loggers.append(asyncio.create_task(asyncio.Queue().get()))
             return str(await asyncio.to_thread(os.getpid))
         """,
     )
-    project.suite(python_arm(), repeat=20, concurrency=1).run()
+    project.suite(python_arm(more=KEEP), repeat=20, concurrency=1).run()
     assert len({project.trace(run=run).output for run in range(1, 21)}) < 10
 
 

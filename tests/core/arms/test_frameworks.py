@@ -32,7 +32,9 @@ CHECKS = """
 def weather_model(request):
     if result := re.search(r"Sunny in \w+\.", request.text):
         return Say(result[0])
-    return Say(tool="get_weather", arguments=f'{{"city": "{re.search("Weather in (.*?)[?]", request.text)[1]}"}}')
+    return Say(
+        tool="get_weather", arguments=f'{{"city": "{re.search("Weather in (.*?)[?]", request.text)[1]}"}}'
+    )
 
 
 @pytest.mark.skipif(not PYTHON, reason="FLIPWATCH_FRAMEWORKS_PYTHON is not set")
@@ -40,7 +42,9 @@ def weather_model(request):
 def test_a_quick_start_agent_runs_in_forks_is_traced_and_replays(project, server, monkeypatch, framework):
     for name, value in (NO_TELEMETRY | {"OPENAI_API_KEY": "unused"}).items():
         monkeypatch.setenv(name, value)
-    shutil.copy(Path(__file__).with_name("quick_starts") / f"with_{framework}.py", project.folder / "agent.py")
+    shutil.copy(
+        Path(__file__).with_name("quick_starts") / f"with_{framework}.py", project.folder / "agent.py"
+    )
     server.answer = weather_model
     cities = ["Oslo", "Lima"]
     arm = python_arm(more=f'python = "{PYTHON}"\nupstream = "{server.url}"')
