@@ -25,7 +25,7 @@ _SECONDS_BETWEEN_SAMPLES = 0.25
 
 @contextmanager
 def peak_memory():
-    """Yield a list of samples, in MB, of what the processes started from now on hold. Shared pages count once."""
+    """Yield a list of samples of new processes' memory, in MB. Shared pages count once."""
     samples, done, earlier = [0.0], threading.Event(), set(psutil.Process().children(recursive=True))
 
     def sample():

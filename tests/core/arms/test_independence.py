@@ -125,7 +125,7 @@ def test_later_runs_get_other_hash_seeds(project, monkeypatch):
     [
         "ask(text)",
         "ask(text, own_socket())",
-        "subprocess.check_output([sys.executable, '-c', f'import agent; print(agent.ask({text!r}))'], text=True)",
+        "subprocess.check_output([sys.executable, __file__, text], text=True).strip()",
     ],
     ids=["python's socket", "a socket of its own", "another program"],
 )
@@ -142,6 +142,8 @@ def test_an_address_read_on_import_leads_each_call_to_its_own_trial(project, ser
         return connection
     def answer(text):
         return {call}
+    if __name__ == '__main__':
+        print(ask(sys.argv[1]))
     """,
     )
     server.answer = lambda request: Say("yes " + request.body["messages"][0]["content"], delay=0.1)
@@ -276,7 +278,7 @@ def test_code_that_changes_mid_run_stops_the_run_until_it_is_put_back(project, a
     project.write("agent.py", EDITS_ITS_HELPER.format(top=""))
     project.write("helper.py", "WORD = 'yes'")
     summary = project.suite(arm, repeat=10, concurrency=1).run()
-    assert (summary.arms[0].passed, summary.arms[0].failed) == (1, 0) and summary.trials < 10
+    assert summary.arms[0].passed == 1 and summary.arms[0].errors == summary.trials - 1 < 9
     assert "Put helper.py back" in summary.reason
     with pytest.raises(flipwatch.FlipwatchError, match=r"helper\.py changed"):
         flipwatch.resume(project.out)
@@ -302,7 +304,7 @@ def test_the_sources_of_a_command_are_what_it_imports_and_runs(tmp_path):
         "lib.sh": "",
         "solution.py": "",
         "unused.py": "",
-        "app/main.py": "import os, sibling\nfrom tools import search\nopen('prompts/system.txt'); open('log.txt')",
+        "app/main.py": "import os, sibling\nfrom tools import search\n'prompts/system.txt', 'log.txt'",
         "app/sibling.py": "def broken(:",
         "tools/__init__.py": "",
         "tools/search.py": "from .deep import a",

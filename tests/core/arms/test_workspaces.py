@@ -69,8 +69,9 @@ def test_each_trial_is_graded_on_its_own_files(project, arm, check):
 
 def test_a_stale_artifact_is_an_error(project):
     project.write("agent.py", WRITES.format(writers=("c0", "c2"), seconds=0))
+    project.write("answer.txt", "question 1")
     arm = project.suite(python_arm(), READS_ARTIFACT, cases=4, repeat=2, concurrency=1).run().arms[0]
-    assert arm.passed == 4 and arm.errors >= 3 and arm.failed <= 1  # at first the file may be missing
+    assert (arm.passed, arm.errors) == (4, 4)
     assert "is stale" in project.trace(1, 2).error and "`workspace`" in project.trace(1, 2).error
 
 
@@ -137,7 +138,8 @@ def test_what_a_trial_changed_is_kept_as_a_diff(project, monkeypatch):
         (repo / name).write_text("one\ntwo\n")
     (repo / "link").symlink_to(repo / "target.txt")
     script = r"""
-        printf 'one\n2' > src/edited.py; rm gone.txt; touch touched.txt; echo more >> from-setup; echo linked > link
+        printf 'one\n2' > src/edited.py; rm gone.txt; touch touched.txt
+        echo more >> from-setup; echo linked > link
         printf '\0\1' > binary; head -c 300000 /dev/zero > large; mkfifo pipe; echo $SERVICE_API_KEY > key
         mkdir __pycache__ locked; touch __pycache__/x locked/y; chmod 500 locked; echo yes
     """
@@ -212,7 +214,12 @@ def test_setup_and_teardown_surround_each_trial_outside_its_time(project):
     log = '>> "$FLIPWATCH_SUITE_FOLDER/$FLIPWATCH_CASE"'
     project.write(
         "setup.sh",
-        f"echo setup {log}; [ $FLIPWATCH_CASE != c0 ] || {{ echo no database; exit 4; }}\nsleep 60 >&- 2>&- &\necho $! > server",
+        f"""
+        echo setup {log}
+        [ $FLIPWATCH_CASE != c0 ] || {{ echo no database; exit 4; }}
+        sleep 60 >&- 2>&- &
+        echo $! > server
+        """,
     )
     project.write(
         "agent.py",
@@ -285,3 +292,13 @@ def test_a_regrade_replays_the_agent_for_a_check_that_needs_its_files(project, s
         project.trial(arm=1).error == ErrorKind.GRADER and "cannot be replayed" in project.trace(arm=1).error
     )
     assert (project.trial().seconds, len(server.seen)) == (seconds, 4)
+
+
+def test_the_coding_example_tells_a_right_edit_from_a_careless_one(project):
+    assert project.cli("init", "--example", "coding").returncode == 0
+    assert project.run(repeat=3).arms[0].errors == 0
+    right = ("/ 100", "-(-items", ".split()")
+    for case in range(3):
+        for run in (1, 2, 3):
+            (change,) = project.trace(case, run).changes
+            assert (project.trial(case, run).outcome == Outcome.PASS) == (right[case] in change.diff)
