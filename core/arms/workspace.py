@@ -63,7 +63,11 @@ class WorkspaceArm(Arm, kw_only=True):
         if self.teardown:
             self._schedule_teardown(context)
         if self.setup:
-            await self._run(context, "setup", self.setup, background)
+            try:
+                await self._run(context, "setup", self.setup, background)
+            finally:  # one that fails may have printed a key that it wrote
+                if workspace:
+                    context.services.secrets.add_from_workspace(workspace.path)
             if workspace:
                 await workspace.note_setup()
         return workspace

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flipwatch.core.model.trial_error import TrialError, bad_reply
+from flipwatch.core.model.trial_error import bad_reply
 from flipwatch.core.runtime.folders import list_files
 
 _SECOND = 10**9
@@ -38,7 +38,8 @@ class ArtifactClaims:
         self._reused: set[str] = set()
         self._cases_share_names = False
         self._claims = 0
-        self._last_failure = 0  # when an agent last ended with no word of what it wrote
+        self._failures: dict[str, int] = {}  # by case: when an agent last ended and named nothing
+        self._last_failure = 0
 
     @contextmanager
     def claim(self, case: str) -> Iterator[Claim]:
@@ -49,7 +50,7 @@ class ArtifactClaims:
         finally:
             self._answering.remove(claim)
             if not claim.answered:
-                self._last_failure = time.time_ns()
+                self._last_failure = self._failures[case] = time.time_ns()
             for waiter in claim.waiters:
                 if not waiter.done():
                     waiter.set_result(None)
@@ -74,29 +75,26 @@ class ArtifactClaims:
         if stale:
             raise bad_reply(f"the artifact {stale} is stale: it is older than this trial. {_ADVICE}")
 
-    def rivals(self, claim: Claim) -> list[asyncio.Future[None]]:
-        """Return a future for each agent that still runs, and may yet name one of this claim's artifacts."""
-        unproven = self._cases_share_names or self._claims <= _TRIALS_TO_SHOW_DISTINCT_NAMES
-        futures = []
-        for other in self._answering:
-            if other.started < claim.answered and (unproven or other.case == claim.case):
-                other.waiters.append(asyncio.get_running_loop().create_future())
-                futures.append(other.waiters[-1])
-        return futures
-
-    def confirm(self, claim: Claim) -> None:
-        """Raise a TrialError if another trial may have written one of the claim's artifacts."""
-        if claim.shared:
-            raise _written_twice(claim.shared)
-        if self._last_failure > claim.started and (reused := self._reused & claim.written.keys()):
-            raise _written_twice(min(reused))
-
-    def check_untouched(self, claim: Claim) -> None:
-        """After grading: raise a TrialError if a later trial has written over what was being graded."""
+    async def confirm(self, claim: Claim, *, on_cluster: bool) -> None:
+        """After grading: raise a TrialError if another trial may have written one of these artifacts."""
         for path, changed in claim.written.items():
-            newer = self._latest[path] is not claim or any(self._answering)
-            if newer and last_change(path) != changed:
-                raise _written_twice(path)
+            if (now := last_change(path)) != changed:  # by a check, or by a trial that started since
+                claim.written[path], claim.answered = now, time.time_ns()
+                claim.shared = claim.shared or (path if self._latest[path] is not claim else "")
+        # An agent that still runs may have written the file already, and will name it only at its end.
+        any_case = self._cases_share_names or self._claims <= _TRIALS_TO_SHOW_DISTINCT_NAMES
+        rivals = []
+        for other in self._answering:
+            if other.started < claim.answered and (any_case or other.case == claim.case):
+                rivals.append(asyncio.get_running_loop().create_future())
+                other.waiters.append(rivals[-1])
+        await asyncio.gather(*rivals)
+        failure = self._last_failure if self._cases_share_names else self._failures.get(claim.case, 0)
+        # Neither an agent that failed nor one on another machine says what it wrote.
+        if on_cluster or failure > claim.started:
+            claim.shared = claim.shared or next((path for path in claim.written if path in self._reused), "")
+        if claim.shared:
+            raise bad_reply(f"two trials at once may have written the artifact {claim.shared}. {_ADVICE}")
 
 
 def check_stored(paths: Iterable[str], finished: float) -> None:
@@ -117,7 +115,3 @@ def last_change(path: str) -> int:
 def _lag(changed: int) -> int:
     """Some file systems keep times to a second or two."""
     return _CLOCK_TICK if changed % _SECOND else 2 * _SECOND
-
-
-def _written_twice(path: str) -> TrialError:
-    return bad_reply(f"two trials at once may have written the artifact {path}. {_ADVICE}")

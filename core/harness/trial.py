@@ -17,23 +17,25 @@ from flipwatch.core.arms.workspace import WorkspaceArm
 from flipwatch.core.checks.base import Check, broken
 from flipwatch.core.checks.verdict import settle
 from flipwatch.core.errors import ConfigError
-from flipwatch.core.harness.accounting import _safe_trace, trial_result
+from flipwatch.core.harness.accounting import trial_result
 from flipwatch.core.harness.artifacts import ArtifactClaims, Claim, check_stored
 from flipwatch.core.harness.executor import Regrade, TrialRequest, TrialResult
+from flipwatch.core.harness.stored import keep_answer, replay_difference, stored_output
 from flipwatch.core.limits import MAX_CONCURRENCY
 from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Trial
 from flipwatch.core.model.trace import CheckResult, Replay, Trace
 from flipwatch.core.model.trial_error import TrialError
 from flipwatch.core.runtime.call_log import CallLog
 from flipwatch.core.runtime.context import TrialContext
+from flipwatch.core.runtime.differences import RequestComparer
 from flipwatch.core.runtime.fixtures import TrialFixtures
 from flipwatch.core.runtime.meter import Meter
 from flipwatch.core.runtime.services import Services
 from flipwatch.core.suite.model import Suite
 
-safe_trace = _safe_trace  # until runner/repeats.py imports it from accounting
 _REASON_CHARACTERS = 4000
-_GRADING_FLAGS = Flag.NONCOMPLIANT | Flag.HALTING
+_NO_WORKSPACE = "is needed by a `command` check: name a folder to copy, or use true for an empty one"
+_NO_WORKSPACE_TO_REGRADE = "is needed by a `command` check, and these trials ran without one; run them again"
 _SPARE_FILES = 64  # descriptors for the experiment, the terminal and the workers that fork
 _FILES_FOR_A_CALL, _FILES_FOR_A_PROCESS = 2, 8
 _SHARED_FILE_TROUBLE = re.compile(
@@ -63,22 +65,20 @@ class Harness:
         reads_files = any(check.reads_files(self.services) for check in checks)
         runs_commands = any(check.kind == "command" for check in checks)
         for place, component in suite.components():
-            replayed = reads_files and isinstance(component, AgentArm) and component.leaves_state
-            if only_kind not in (None, component.kind) or (
-                grading_only and isinstance(component, Arm) and not replayed
-            ):
+            if only_kind not in (None, component.kind):
                 continue
+            agent = component if isinstance(component, AgentArm) else None
             with suite.blaming(place):
-                if (
-                    runs_commands
-                    and isinstance(component, AgentArm)
-                    and not (component.workspace or grading_only)
-                ):
-                    cause = (
-                        "is needed by a `command` check: name a folder to copy, or use true for an empty one"
+                if runs_commands and agent and not agent.workspace:
+                    raise ConfigError(
+                        "workspace", _NO_WORKSPACE_TO_REGRADE if grading_only else _NO_WORKSPACE
                     )
-                    raise ConfigError("workspace", cause)
-                await component.prepare(self.services)
+                if (
+                    not grading_only
+                    or isinstance(component, Check)
+                    or (reads_files and agent and agent.leaves_state)
+                ):
+                    await component.prepare(self.services)
 
     def backoff_seconds(self) -> float:
         return self.services.backoff_seconds()
@@ -113,14 +113,9 @@ class Harness:
 
         async def answer_and_grade() -> None:
             output, claim = await self._answer(context, trial, trace)
-            if not (claim and claim.written):
-                await self._grade(context, output, trial, trace)
-                return
-            rivals = self._artifacts.rivals(claim)
             await self._grade(context, output, trial, trace)
-            self._artifacts.check_untouched(claim)
-            await asyncio.gather(*rivals)
-            self._artifacts.confirm(claim)
+            if claim and claim.written:
+                await self._artifacts.confirm(claim, on_cluster=self.services.share < 1)
 
         return await _carry_out(context, trial, trace, answer_and_grade)
 
@@ -134,32 +129,13 @@ class Harness:
             await self._grade(context, await self._stored_output(context, stored), trial, trace)
 
         result = await _carry_out(context, trial, trace, restore_and_grade)
-        graded, checked = result.trial, result.trace
-        result.trial = structs.replace(
-            stored.trial,
-            flags=stored.trial.flags & ~_GRADING_FLAGS | graded.flags & _GRADING_FLAGS,
-            **{
-                name: getattr(graded, name)
-                for name in ("outcome", "error", "score", "selection", "later", "judge_cost")
-            },
-        )
-        result.trace = structs.replace(
-            stored.trace,
-            **{
-                name: getattr(checked, name)
-                for name in ("expected", "checks", "error", "scores", "judge_usage")
-            },
-        )
+        keep_answer(stored, result)
         return result
 
     async def _stored_output(self, context: TrialContext, stored: Regrade) -> Output:
         """Return a stored trial's output, first replaying the agent if a check needs the files it left."""
         trace, arm = stored.trace, self._suite.arms[context.arm]
-        from_checks = {name for result in trace.checks for name in result.scores}
-        scores: dict[str, float | None] = {
-            name: score for name, score in trace.scores.items() if name not in from_checks
-        }
-        output = Output(trace.output, trace.own_steps, scores, trace.artifacts, trace.prompt)
+        output = stored_output(trace)
         if not any(check.reads_files(self.services) for check in self._suite.checks_for(context.case)):
             return output
         if not (isinstance(arm, WorkspaceArm) and arm.leaves_state):
@@ -175,17 +151,9 @@ class Harness:
             raise broken(
                 f"{need}, but its replay failed: {context.fixtures.strayed or error.message}"
             ) from None
-        same_files = [(each.path, each.change) for each in replayed.changes] == [
-            (each.path, each.change) for each in trace.changes
-        ]
-        # With no recorded request to compare, only the result shows that the replay did the same.
-        same_result = arm.upstream or (self.services.secrets.clean_text(again.text), replayed.changes) == (
-            trace.output,
-            trace.changes,
-        )
-        if context.fixtures.strayed or not (same_files and same_result):
-            how = context.fixtures.strayed or "it gave another output or other files"
-            raise broken(f"{need}, but its replay differed: {how}")
+        comparer = RequestComparer(self.services.secrets, self.services.settings.volatile)
+        if difference := context.fixtures.strayed or replay_difference(trace, replayed, comparer):
+            raise broken(f"{need}, but its replay differed: {difference}")
         output.artifacts = again.artifacts
         return output
 
@@ -254,7 +222,7 @@ async def _carry_out(
             error = raised if isinstance(raised, TrialError) else _own_fault(raised)
             if trial.outcome != Outcome.ERROR:  # it was graded on another trial's artifact
                 trial.score = trial.selection = trial.later = nan
-                trace.checks, trace.scores = [], {}
+                trial.digest, trace.checks, trace.scores = 0, [], {}
             trial.outcome, trial.error, trace.error, remedy = (
                 Outcome.ERROR,
                 error.kind,

@@ -5,6 +5,7 @@ Like the worker, it needs the standard library only, from Python 3.9 on.
 
 from __future__ import annotations
 
+import builtins
 import gc
 import importlib
 import os
@@ -17,7 +18,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from types import FrameType
+from types import FrameType, MethodType
 from typing import Any
 
 _TRIAL_VARIABLES = {"FLIPWATCH_ARM", "FLIPWATCH_CASE", "FLIPWATCH_RUN", "FLIPWATCH_WORKSPACE"}
@@ -54,9 +55,11 @@ def _patched(owner: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[Non
     """Replace a function with `wrapper`, which gets the original before its arguments."""
     original = getattr(owner, name)
 
-    def replacement(*arguments: Any, **named: Any) -> Any:
+    def method(*arguments: Any, **named: Any) -> Any:
         return wrapper(original, *arguments, **named)
 
+    # A module's function must not turn into a method when a class keeps it, as pathlib's did until 3.11.
+    replacement = method if isinstance(owner, type) else MethodType(wrapper, original)
     setattr(owner, name, replacement)
     try:
         yield
@@ -88,10 +91,13 @@ class ImportWatch:
             sys.addaudithook(self._audit)
         with ExitStack() as patches:
             for owner, name, wrapper in (
+                (builtins, "__import__", self._import),
                 (os, "getcwd", self._getcwd),
+                (os, "getpid", self._getpid),
                 (os, "mkdir", self._mkdir),
                 (os, "urandom", self._urandom),
                 (type(os.environ), "__getitem__", self._getenv),
+                (random, "_urandom", self._urandom),  # the source of `secrets`
                 (random.Random, "seed", self._seed),
                 (random.SystemRandom, "getrandbits", self._system_bits),
             ):
@@ -171,12 +177,28 @@ class ImportWatch:
         elif event in _PROGRAM_EVENTS:
             self.uses_folder |= self._by_user(through_packages=False)
 
+    def _import(self, do_import: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+        """What a library draws while it is imported, such as the first of its ids, is not the agent's state."""
+        if not self._active or is_library(sys._getframe(1).f_code.co_filename):
+            return do_import(*arguments, **named)
+        untouched = random.getstate() == self._global_state
+        module = do_import(*arguments, **named)
+        location = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")
+        if untouched and is_library(location):
+            self._global_state = random.getstate()
+        return module
+
     def _getcwd(self, getcwd: Callable[[], str]) -> str:
         self.uses_folder |= self._by_user()
         return getcwd()
 
+    def _getpid(self, getpid: Callable[[], int]) -> int:
+        if self._active and not is_library(sys._getframe(1).f_code.co_filename):
+            self._shared = "reads the process's id"
+        return getpid()
+
     def _mkdir(self, mkdir: Callable[..., None], *arguments: Any, **named: Any) -> None:
-        if sys._getframe(2).f_code.co_name == "mkdtemp" and self._by_user():
+        if sys._getframe(1).f_code.co_name == "mkdtemp" and self._by_user():
             self._shared = "makes a temporary folder"
         mkdir(*arguments, **named)
 
@@ -277,7 +299,7 @@ def serve_forks(control: socket.socket) -> int:
     exits, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
-    users_handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+    users_handler = signal.signal(signal.SIGCHLD, lambda *_: None) or signal.SIG_DFL
     gc.freeze()  # a collection would write to every page, and so copy it
     while True:
         ready = select.select([control.fileno(), exits], [], [])[0]

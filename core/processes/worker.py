@@ -98,6 +98,7 @@ class _Function:
     def __init__(self) -> None:
         self._modules = set(sys.modules)
         self._module_count = len(sys.modules)
+        self._in_workspace = False
 
     def load(self, reference: str, folder: str) -> dict[str, bool]:
         """Import it. Return its parameters, each with whether it is required."""
@@ -109,10 +110,13 @@ class _Function:
         }
 
     def call(self, request: dict[str, Any]) -> Any:
+        os.environ.pop("FLIPWATCH_WORKSPACE", None)  # that of a kept worker's last trial
         os.environ.update(request["environment"])
-        if request["folder"]:
-            os.chdir(request["folder"])
-            os.environ["PWD"] = request["folder"]
+        workspace = request["environment"].get("FLIPWATCH_WORKSPACE")
+        if workspace or self._in_workspace:  # otherwise it stays wherever its import went
+            os.environ["PWD"] = workspace or os.environ["FLIPWATCH_SUITE_FOLDER"]
+            os.chdir(os.environ["PWD"])
+        self._in_workspace = bool(workspace)
         named = request["arguments"]
         if "trial" in named:
             named["trial"] = _own_module("model.reply").TrialInfo(**named["trial"])
@@ -206,14 +210,15 @@ def main(reference: str, folder: str, control: str = "", watch_paths: str = "") 
         )
         _serve_in_turn(function, requests, replies)
         return
-    os.set_inheritable(int(control), False)
+    descriptor = os.dup(int(control))  # a low number, as select needs, and one that programs do not inherit
+    os.close(int(control))
     watch = forking.ImportWatch(reference.rpartition(":")[0], paths=bool(watch_paths))
     with watch.watching():
         outcome = _encode_outcome(lambda: function.load(reference, folder))
         forking.import_ahead()
     facts = {"reads_trial": watch.reads_trial, "uses_folder": watch.uses_folder, "obstacle": watch.obstacle()}
     _reply(replies, outcome, imported=function.new_files(), **facts)
-    channel = forking.serve_forks(socket.socket(fileno=int(control)))
+    channel = forking.serve_forks(socket.socket(fileno=descriptor))
     status = 0
     try:
         requests.close()

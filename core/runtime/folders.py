@@ -6,6 +6,7 @@ import shutil
 import stat
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,8 @@ MAX_WORKSPACE_BYTES = 4096 * MIB
 MAX_CHANGED_FILES = 200
 MAX_COMPARED_BYTES = 256 * 1024  # of one file
 MAX_DIFF_CHARACTERS = 256 * 1024  # of one trial
+_MOST_STEPS_TO_COMPARE = 20_000_000
+_EXPERIMENT = ".flipwatch"  # in the name of an experiment file, its journal and its lock
 # What tools keep for themselves. These are copied, but a change in them is not the agent's work.
 _TOOL_FOLDERS = frozenset(
     {".git", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".venv", "__pycache__", "node_modules"}
@@ -43,6 +46,10 @@ class TooLarge(Exception):
     """A folder is past the limits of a workspace."""
 
 
+def is_too_large(files: dict[str, FileStamp]) -> bool:
+    return len(files) > MAX_WORKSPACE_FILES or sum(each.size for each in files.values()) > MAX_WORKSPACE_BYTES
+
+
 def list_files(folder: Path, skipped: Collection[str] = _TOOL_FOLDERS) -> dict[str, FileStamp]:
     """Return the files and links under `folder`, by relative path. Links are not followed."""
     found: dict[str, FileStamp] = {}
@@ -55,7 +62,7 @@ def list_files(folder: Path, skipped: Collection[str] = _TOOL_FOLDERS) -> dict[s
                 if stat.S_ISDIR(status.st_mode):
                     if entry.name not in skipped:
                         waiting.append(f"{parent}{entry.name}/")
-                elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+                elif (stat.S_ISREG(status.st_mode) or entry.is_symlink()) and _EXPERIMENT not in entry.name:
                     stamp = FileStamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
                     found[parent + entry.name] = stamp
     return found
@@ -72,11 +79,11 @@ def take_snapshot(source: Path, target: Path) -> None:
     """Copy a folder so that no link in the copy leads back into it. Raise TooLarge or OSError."""
     source = source.resolve()
     files = list_files(source, skipped=())
-    if len(files) > MAX_WORKSPACE_FILES or sum(each.size for each in files.values()) > MAX_WORKSPACE_BYTES:
+    if is_too_large(files):
         raise TooLarge(f"{MAX_WORKSPACE_FILES:,} files and {MAX_WORKSPACE_BYTES // (1024 * MIB)} GiB")
     copy_folder(source, target)
     for name in files:
-        if (source / name).is_symlink():
+        if (target / name).is_symlink():
             goal = os.path.normpath((source / name).parent / os.readlink(source / name))
             inside = Path(goal).is_relative_to(source)
             (target / name).unlink()
@@ -128,10 +135,19 @@ def describe_changes(files: list[FileVersions]) -> list[FileChange]:
 
 
 def _diff(before: str, after: str) -> str:
-    lines = difflib.unified_diff(before.splitlines(keepends=True), after.splitlines(keepends=True))
-    return "".join(line if line.endswith("\n") else f"{line}\n" for line in list(lines)[2:])
+    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    # difflib takes time for each changed place times each line, so a file changed all over is shown whole.
+    if len(set(pairwise(old)) ^ set(pairwise(new))) * min(len(old), len(new)) > _MOST_STEPS_TO_COMPARE:
+        lines = [
+            f"@@ -1,{len(old)} +1,{len(new)} @@",
+            *(f"-{line}" for line in old),
+            *(f"+{line}" for line in new),
+        ]
+    else:
+        lines = list(difflib.unified_diff(old, new))[2:]
+    return "".join(line if line.endswith("\n") else f"{line}\n" for line in lines)
 
 
 def _copy_file(source: str, target: str) -> None:
-    if os.path.isfile(source):  # not a socket or a named pipe
+    if os.path.isfile(source) and _EXPERIMENT not in os.path.basename(source):  # nor a socket or a pipe
         shutil.copy2(source, target)

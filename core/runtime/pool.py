@@ -306,7 +306,6 @@ class Pool:
         return {
             "arguments": first | {name: offered[name] for name in parameters if name in offered},
             "environment": context.environment(),
-            "folder": str(context.workspace or self._services.settings.folder),
             "keep": self._function.keep,
         }
 

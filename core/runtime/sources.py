@@ -7,13 +7,14 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import blake2b, file_digest
 from pathlib import Path
 
 from flipwatch.core.model.records import ErrorKind
 from flipwatch.core.model.trial_error import TrialError
 from flipwatch.core.processes.forking import is_library
-from flipwatch.core.runtime.folders import list_files
+from flipwatch.core.runtime.folders import is_too_large, list_files
 
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts")
 CODE_SUFFIXES = (".py", ".sh", ".rb", *_JAVASCRIPT)
@@ -40,7 +41,7 @@ def source_files(folder: Path, names: Iterable[str]) -> list[Path]:
         if path not in found and not is_library(str(path)):
             found[path] = None
             with suppress(OSError):
-                for name in set(_named_files(path)):
+                for name in _named_files(path, _stamp(path)):
                     waiting += [root / name for root in {path.parent, *roots} if _is_file(root, name)]
     return sorted(found)
 
@@ -122,8 +123,15 @@ def _digest(path: Path) -> bytes:
 
 
 def _folder_digest(folder: Path) -> bytes:
+    files = list_files(folder)
+    # One that is too large is refused when its arm is prepared.
+    return b"" if is_too_large(files) else _files_digest(folder, tuple(sorted(files.items())))
+
+
+@lru_cache(maxsize=4)
+def _files_digest(folder: Path, files: tuple[tuple[str, object], ...]) -> bytes:
     digest = blake2b()
-    for name in sorted(list_files(folder)):
+    for name, _ in files:
         digest.update(os.fsencode(name) + b"\0" + _digest(folder / name))
     return digest.digest()
 
@@ -137,7 +145,13 @@ def _is_program(path: Path, folder: Path) -> bool:
     return not path.suffix and path.resolve().is_relative_to(folder.resolve()) and os.access(path, os.X_OK)
 
 
-def _named_files(path: Path) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def _named_files(path: Path, stamp: tuple[int, int]) -> frozenset[str]:
+    """Every case may have a check of its own that runs the same script."""
+    return frozenset(_parse(path))
+
+
+def _parse(path: Path) -> Iterator[str]:
     """Yield the paths that a source file may import or run, whether or not they exist."""
     with path.open("rb") as file:
         first_line = file.readline(200)

@@ -46,7 +46,7 @@ class Workspace:
         """Return the changed files, and how many more there are past the limit."""
         files, more = await _in_thread(self._changed_files)
         known = self._services.secrets
-        known.add_from_dotenv(self.path)
+        known.add_from_workspace(self.path)
         cleaned = [folders.clean_versions(each, known.clean_text) for each in files]
         return await _in_thread(lambda: folders.describe_changes(cleaned)) if files else [], more
 

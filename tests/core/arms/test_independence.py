@@ -72,7 +72,7 @@ def test_every_unseeded_generator_differs_between_forks(project):
     project.write(
         "agent.py",
         """
-        import functools, random, numpy.random
+        import functools, random, numpy.random, ollama  # the last draws a number of its own
         own, modern, legacy = random.Random(), numpy.random.default_rng(), numpy.random.RandomState()
         @functools.lru_cache
         def answer(text):
@@ -93,6 +93,8 @@ def test_every_unseeded_generator_differs_between_forks(project):
         ("coin = random.random()", "coin", 3, "random numbers"),
         ("import numpy; coin = numpy.random.rand()", "coin", 3, "random numbers"),
         ("session = uuid.uuid4()", "session", 3, "random numbers"),
+        ("import secrets; session = secrets.token_hex()", "session", 3, "random numbers"),
+        ("database = f'{os.getpid()}.db'", "database", 3, "process's id"),
         ("home = tempfile.mkdtemp(dir='.')", "home", 3, "temporary folder"),
         ("run = os.environ['FLIPWATCH_RUN']", "run", 3, "reads FLIPWATCH_RUN"),
         ("pool = ThreadPoolExecutor(1); pool.submit(int)", "pool.submit(int).result()", 1, "starts a thread"),

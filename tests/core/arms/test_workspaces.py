@@ -11,6 +11,7 @@ import flipwatch
 from flipwatch.core.model.records import ErrorKind, Outcome, Stage
 from flipwatch.core.runtime import folders
 from tests.core.arms.test_independence import ASKS
+from tests.core.runner.test_cluster import cluster  # noqa: F401
 from tests.model_server import Say
 from tests.projects import SAYS_YES, command_arm, is_alive, model_arm, python_arm, wait_until
 
@@ -45,7 +46,7 @@ def temporary(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     yield folder
-    wait_until(lambda: not any(folder.iterdir()), 10)
+    wait_until(lambda: not any(folder.glob("flipwatch*")), 10)
 
 
 @pytest.mark.parametrize(
@@ -266,12 +267,15 @@ def test_replayed_responses_may_hold_the_workspaces_path(project, server):
     )
     server.answer = lambda request: Say(request.body["messages"][0]["content"] + "/made")
     arm = python_arm(more=f'workspace = true\nupstream = "{server.url}"')
-    assert project.suite(arm, command_check("test -f made"), repeat=2).run().arms[0].passed == 2
+    project.suite(arm, command_check("test -f made || exit 2; test $FLIPWATCH_RUN = 2"), repeat=2).run()
     flipwatch.control(project.out)
-    replays = project.results().stage(Stage.CONTROL)
-    assert (replays["outcome"].tolist(), replays["flags"].tolist()) == ([Outcome.PASS] * 2, [0, 0])
-    forked = project.cli("fork", project.out, "--case", "c0", "--run", 1, "--at", 1, "--repeat", 3, "--yes")
-    assert project.results().stage(Stage.FORK)["outcome"].tolist() == [Outcome.PASS] * 3, forked.stderr
+    assert project.results().stage(Stage.CONTROL)["flags"].tolist() == [0, 0]
+    assert [project.trial(run=run, stage=Stage.CONTROL).outcome for run in (1, 2)] == [
+        Outcome.SEV3,
+        Outcome.PASS,
+    ]
+    forked = project.cli("fork", project.out, "--case", "c0", "--at", 1, "--repeat", 3, "--yes")
+    assert project.results().stage(Stage.FORK)["outcome"].tolist() == [Outcome.SEV3] * 3, forked.stderr
     assert len(server.seen) == 2
 
 
@@ -302,3 +306,28 @@ def test_the_coding_example_tells_a_right_edit_from_a_careless_one(project):
         for run in (1, 2, 3):
             (change,) = project.trace(case, run).changes
             assert (project.trial(case, run).outcome == Outcome.PASS) == (right[case] in change.diff)
+
+
+def test_cluster_workers_make_workspaces(project, cluster):  # noqa: F811
+    project.write("agent.py", WRITES.format(writers=("c0", "c2"), seconds=0))
+    project.suite(
+        python_arm(more='workspace = true\nsetup = ["touch", "ready"]'),
+        READS_ARTIFACT + command_check("test -f ready"),
+        cases=4,
+        repeat=2,
+    )
+    arm = project.run(scheduler=cluster[0]).arms[0]
+    assert (arm.passed, arm.errors, project.trace().changes[0].diff) == (4, 0, "@@ -0,0 +1 @@\n+question 0\n")
+
+
+def test_a_regrade_does_not_grade_the_files_of_an_agent_that_has_changed(project):
+    agent = "def answer(text):\n    open('made', 'w').write('{}')\n    return 'yes'"
+    project.write("agent.py", agent.format("first"))
+    arm = python_arm(more="workspace = true\noffline = true")
+    project.suite(arm).run()
+    project.write("agent.py", agent.format("the second"))
+    project.suite(arm, command_check("grep second made")).cli(
+        "regrade", project.out, "--out", "new.flipwatch"
+    )
+    project.out = project.folder / "new.flipwatch"
+    assert project.trial().error == ErrorKind.GRADER and "made is not as it was" in project.trace().error
