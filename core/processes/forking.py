@@ -27,6 +27,7 @@ _PATH_EVENTS = {"open", "os.chdir", "os.listdir", "os.mkdir", "os.remove", "os.s
 _PROGRAM_EVENTS = {"os.system", "subprocess.Popen"}
 _STATELESS_DEVICES = ("/dev/null", "/dev/random", "/dev/urandom")
 _THREADS_THAT_SURVIVE_FORKING = ("jemalloc_bg_thd",)  # pyarrow's allocator restarts its own
+_NUMPY_SEED_BITS = 128
 _RANDOM = "seeds or draws random numbers"
 # What these packages import only at their first call, which every fork would otherwise repeat.
 _IMPORTED_LATE = {
@@ -178,7 +179,7 @@ class ImportWatch:
             self.uses_folder |= self._by_user(through_packages=False)
 
     def _import(self, do_import: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
-        """What a library draws while it is imported, such as the first of its ids, is not the agent's state."""
+        """What a library draws while it is imported, such as its first id, is not the agent's state."""
         if not self._active or is_library(sys._getframe(1).f_code.co_filename):
             return do_import(*arguments, **named)
         untouched = random.getstate() == self._global_state
@@ -221,9 +222,10 @@ class ImportWatch:
             self._shared = _RANDOM
 
     def _system_bits(self, getrandbits: Callable[[Any, int], int], generator: Any, bits: int) -> int:
-        value = getrandbits(generator, bits)
-        if self._active:
+        shared, value = self._shared, getrandbits(generator, bits)
+        if self._active and bits >= _NUMPY_SEED_BITS and "numpy" in sys.modules:
             self._entropy.add(value)
+            self._shared = shared  # numpy's compiled code has no frames, so this looked like the user's draw
         return value
 
 
