@@ -46,41 +46,41 @@ def _field(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _words(texts: Sequence[str]) -> NDArray[np.object_]:
+def _fields(texts: Sequence[str]) -> NDArray[np.object_]:
     return np.array([_field(text) for text in texts], object)
 
 
 def _chunks(results: Results) -> Iterator[str]:
     trials, design = results.trials, results.design
-    arms, labels = _words([arm.name for arm in design.arms]), _words(results.labels)
-    cases, families = _words([c.id for c in design.cases]), _words([c.family for c in design.cases])
-    verdicts = _words([outcome.verdict or "" for outcome in Outcome])
-    severities = _words([str(outcome.severity or "") for outcome in Outcome])
-    errors = _words([kind.word if kind else "" for kind in ErrorKind])
-    truths = _words(["false", "true", ""])
+    arms, labels = _fields([arm.name for arm in design.arms]), _fields(results.labels)
+    cases, families = _fields([c.id for c in design.cases]), _fields([c.family for c in design.cases])
+    verdicts = _fields([outcome.verdict or "" for outcome in Outcome])
+    severities = _fields([str(outcome.severity or "") for outcome in Outcome])
+    errors = _fields([kind.word if kind else "" for kind in ErrorKind])
+    truths = _fields(["false", "true", ""])
     order = trials.rows[(trials.rows >= 0) & (trials.grid >= Outcome.ERROR)]
     for start in range(0, len(order), _ROWS_AT_ONCE):
         rows = order[start : start + _ROWS_AT_ONCE]
         case, outcome, flags = trials["case"][rows], trials["outcome"][rows], trials["flags"][rows]
         compliant = np.where(outcome == Outcome.ERROR, 2, flags & Flag.NONCOMPLIANT == 0)
         columns = [
-            _spelt(arms, trials["arm"][rows]),
-            _spelt(cases, case),
+            _labels(arms, trials["arm"][rows]),
+            _labels(cases, case),
             _numbers(trials["run"][rows]),
-            _spelt(families, case),
-            _spelt(verdicts, outcome),
-            _spelt(severities, outcome),
-            _spelt(errors, trials["error"][rows]),
+            _labels(families, case),
+            _labels(verdicts, outcome),
+            _labels(severities, outcome),
+            _labels(errors, trials["error"][rows]),
             _numbers(trials["score"][rows]),
-            _spelt(truths, compliant),
+            _labels(truths, compliant),
             *(_numbers(trials[name][rows]) for name in _FIGURES + _COUNTS),
-            *(_spelt(truths, (flags & flag != 0).view(np.uint8)) for flag in _FLAGS),
-            *(_spelt(labels, trials[name][rows]) for name in ("model", "worker")),
+            *(_labels(truths, (flags & flag != 0).view(np.uint8)) for flag in _FLAGS),
+            *(_labels(labels, trials[name][rows]) for name in ("model", "worker")),
         ]
         yield _lines(columns, len(rows))
 
 
-def _spelt(words: NDArray[np.object_], codes: NDArray[Any]) -> list[str] | str:
+def _labels(words: NDArray[np.object_], codes: NDArray[Any]) -> list[str] | str:
     """A column's fields; or the one field, where every row has the same."""
     fields: list[str] | str = words[codes[0]] if (codes == codes[0]).all() else words[codes].tolist()
     return fields

@@ -16,8 +16,8 @@ def render(source: Source, summary: Summary) -> str:
     return encode(summary)
 
 
-def encode(found: msgspec.Struct) -> str:
-    text = msgspec.json.format(msgspec.json.encode(found)).decode()
+def encode(value: msgspec.Struct) -> str:
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
     return _TERMINAL_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 

@@ -138,9 +138,9 @@ class _CaseCounts(NamedTuple):
 def _cases(source: Source, counts: Tally, arm: int) -> Iterator[_TestCase]:
     design, trials = source.results.design, source.results.trials
     own = trials["arm"] == arm
-    broke_rules = (trials["flags"][own] & Flag.NONCOMPLIANT > 0) & (trials["outcome"][own] > Outcome.ERROR)
+    noncompliant = (trials["flags"][own] & Flag.NONCOMPLIANT > 0) & (trials["outcome"][own] > Outcome.ERROR)
     columns = [getattr(counts, field)[arm] for field in _CaseCounts._fields[:-2]]
-    columns.append(np.bincount(trials["case"][own][broke_rules], minlength=len(design.cases)))
+    columns.append(np.bincount(trials["case"][own][noncompliant], minlength=len(design.cases)))
     columns.append(np.bincount(trials["case"][own], np.nan_to_num(trials["seconds"][own]), len(design.cases)))
     name, quoted = design.arms[arm].name, 0
     for position, case in enumerate(map(_CaseCounts, *(column.tolist() for column in columns))):

@@ -23,7 +23,7 @@ _MARKS = {"pass": "✅", "blocked": "❌", "undecided": "⚠️", "measured": "�
 _MARKUP = re.compile(r"[\\`*<>|~&$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:]|(?<=!)\[|^[-+=#\[]|#$")
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
 # GitHub finds mentions, issue numbers, emoji and links after it has undone the escapes.
-_SUMMONS = re.compile(r"(?<![^\W_])@(?=\w)|#(?=\d)|(?<=\w):(?=//)|(?<=www)\.|:(?=[\w+-]+:)")
+_AUTOLINKED = re.compile(r"(?<![^\W_])@(?=\w)|#(?=\d)|(?<=\w):(?=//)|(?<=www)\.|:(?=[\w+-]+:)")
 _WORD_JOINER = "&#8288;"
 
 
@@ -49,7 +49,7 @@ def render(source: Source, summary: Summary) -> str:
 
 def _text(text: str) -> str:
     escaped = _NUMBERED.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", flat(text)))
-    return _SUMMONS.sub(rf"\g<0>{_WORD_JOINER}", escaped)
+    return _AUTOLINKED.sub(rf"\g<0>{_WORD_JOINER}", escaped)
 
 
 def _code(command: str) -> str:

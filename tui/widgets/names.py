@@ -1,4 +1,4 @@
-"""Names cut to size. They tend to differ at their end, so it is the middle that gives way."""
+"""Names cut to size. They tend to differ at their end, so the middle is cut."""
 
 from rich.cells import cell_len, set_cell_size
 

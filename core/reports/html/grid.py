@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flipwatch.core import wording
 from flipwatch.core.explain.rows import outcome_words
 from flipwatch.core.model.records import Flag, Outcome
 from flipwatch.core.model.results import Results
 from flipwatch.core.model.summary import Summary
+from flipwatch.core.reports.fresh_runs import fresh_count, fresh_runs
 from flipwatch.core.reports.outline.blocks import Bar, Plot, name
 from flipwatch.core.summary.tally import Tally
 from flipwatch.core.wording.glyphs import GLYPHS, NONCOMPLIANT, SHADES, UNTOUCHED
@@ -44,6 +46,7 @@ class GridRow(NamedTuple):
     critical: bool
     steady: bool  # passes every run of every arm
     arms: list[ArmRuns]
+    fresh: list[ArmRuns]  # a suspect's fresh runs in each arm; none for any other case
 
 
 class CaseGrid(NamedTuple):
@@ -70,21 +73,30 @@ def case_grid(results: Results, counts: Tally, arms: list[int], traced: set[tupl
     design, all_runs = results.design, results.trials.grid.shape[2]
     runs = min(all_runs, MOST_RUNS)
     most = min(MOST_CASES, MOST_CELLS // max(1, runs * len(arms)))
-    troubles = (counts.sev1, counts.flipping, counts.errors, counts.graded - counts.passed)
-    urgency = np.select([(trouble[arms] > 0).any(axis=0) for trouble in troubles], range(len(troubles)), 9)
+    problems = (counts.sev1, counts.flipping, counts.errors, counts.graded - counts.passed)
+    urgency = np.select([(problem[arms] > 0).any(axis=0) for problem in problems], range(len(problems)), 9)
     chosen = np.sort(urgency.argsort(kind="stable")[:most]).tolist()
     families = {family: at for at, family in enumerate(dict.fromkeys(design.cases[c].family for c in chosen))}
     builder = _MarkBuilder(results, counts, runs)
-    rows = []
+    rows, fresh = [], fresh_runs(results)
     for case in sorted(chosen, key=lambda case: families[design.cases[case].family]):
         info = design.cases[case]
         columns = [builder.runs(arm, case, (arm, case) in traced) for arm in arms]
-        rows.append(GridRow(name(info.id), name(info.family), info.critical, urgency[case] == 9, columns))
+        again = [_fresh(fresh[case][arm]) for arm in arms] if case in fresh else []
+        rows.append(
+            GridRow(name(info.id), name(info.family), info.critical, urgency[case] == 9, columns, again)
+        )
     cuts = [f"the first {runs:,} of {all_runs:,} runs"] if runs < all_runs else []
     if len(chosen) < len(design.cases):
         cuts.append(f"{wording.out_of(len(chosen), len(design.cases))} cases, sev-1 and flipping ones first")
     cut = f"Showing {' and '.join(cuts)}. The CSV report has every trial." if cuts else ""
     return CaseGrid([name(design.arms[arm].name) for arm in arms], rows, builder.legend, cut)
+
+
+def _fresh(outcomes: NDArray[np.uint8]) -> ArmRuns:
+    finished = map(Outcome, outcomes[outcomes >= Outcome.ERROR].tolist())
+    marks = [TrialMark(one.name.lower(), GLYPHS[one], f"fresh run: {outcome_words(one)}") for one in finished]
+    return ArmRuns(marks, fresh_count(outcomes), False, "")
 
 
 class _MarkBuilder:

@@ -15,6 +15,7 @@ def axis_around(bars: list[Bar]) -> Interval:
 
 
 def certainty(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
+    """A plot of each arm's intervals, and where their width comes from."""
     scale = Scale(rates=wording.scoring_of(summary) is None)
     arms = [arm for arm in arms if arm.mean is not None]
     bars = [bar for arm in arms for bar in _bars(arm, scale)]

@@ -104,6 +104,7 @@ def percentiles(both: Percentiles | None, unit: Callable[[float], str] = wording
 
 
 def causes(arms: list[ArmSummary], replayable: bool) -> list[Block]:
+    """What the control and the rejudging found, or a pointer to the control where it could help."""
     lines = [fact for arm in arms for fact in facts(arm.name, *_control(arm), *judge_lines(arm))]
     if any(arm.control for arm in arms):
         return [Facts(lines), Paragraph(wording.CONTROL_CAVEAT, "quiet")]

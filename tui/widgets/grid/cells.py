@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from flipwatch.core.model.records import Outcome
+from flipwatch.core.reports.fresh_runs import fresh_count
 from flipwatch.core.wording import score
 from flipwatch.core.wording.glyphs import GLYPHS, NONCOMPLIANT, SHADES, UNTOUCHED
 from flipwatch.tui.glyphs import COLOURS, CRITICAL, FLIPPING, NAMES, Styled
@@ -60,10 +61,6 @@ def draw_fresh_runs(outcomes: NDArray[np.uint8], width: int) -> list[Styled]:
     gap = " " if marks else ""
     rest = f"{gap}{count}" if len(marks) + len(gap + count) < width else ""
     return [*marks, (rest.ljust(width - len(marks)), "$muted")]
-
-
-def fresh_count(outcomes: NDArray[np.uint8]) -> str:
-    return f"{np.count_nonzero(outcomes == Outcome.PASS)}/{np.count_nonzero(outcomes >= Outcome.PASS)}"
 
 
 def describe(snapshot: Snapshot, arm: int, case: int, run: int) -> str:

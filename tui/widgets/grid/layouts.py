@@ -51,7 +51,7 @@ class _Columns(NamedTuple):
 
 
 def _columns(snapshot: Snapshot, width: int) -> _Columns:
-    """Short of room, spacing gives way first, then long names, then counts, then runs, then arms."""
+    """When room is short, drop spacing first, then long names, counts, runs and arms."""
     arms, _, runs = snapshot.grid.shape
     names = snapshot.index.longest_name + 4
     label = min(names, max(_SHORTEST_LABEL, width // 4))

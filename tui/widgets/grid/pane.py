@@ -15,10 +15,11 @@ from textual.style import Style
 
 from flipwatch.core.explain.runs import TrialAt
 from flipwatch.core.model.records import Outcome, Stage
+from flipwatch.core.reports.fresh_runs import fresh_count
 from flipwatch.core.wording import counted, one_line, out_of
 from flipwatch.tui.glyphs import Styled
 from flipwatch.tui.snapshot import CaseIndex, Snapshot
-from flipwatch.tui.widgets.grid.cells import describe, fresh_count, legend
+from flipwatch.tui.widgets.grid.cells import describe, legend
 from flipwatch.tui.widgets.grid.layouts import CaseRows, Cursor, WrappedRuns
 from flipwatch.tui.widgets.grid.options import FILTERS, SORTS, GridOptions
 from flipwatch.tui.widgets.names import short
