@@ -111,12 +111,13 @@ class FlipwatchApp(ThemedApp[None]):
     def on_open_trial(self, message: OpenTrial) -> None:
         from flipwatch.tui.screens.trace import TraceScreen
 
-        self._open(lambda: TraceScreen(self.source, message.trial))
+        self._open(lambda: TraceScreen(self.source, message.trial, runner=self.runner))
 
     def on_open_case(self, message: OpenCase) -> None:
         from flipwatch.tui.screens.trace import case_screen
 
-        self._open(lambda: case_screen(self.source, message.trial.arm, message.trial.case, message.trial.run))
+        arm, case, run, _ = message.trial
+        self._open(lambda: case_screen(self.source, arm, case, run, self.runner))
 
     def on_open_arms(self, message: OpenArms) -> None:
         from flipwatch.tui.screens.trace import TraceScreen
@@ -124,7 +125,7 @@ class FlipwatchApp(ThemedApp[None]):
         if snapshot := self.main.snapshot:
             run = snapshot.differing_run(message.case, message.baseline, message.candidate)
             left, right = (TrialAt(arm, message.case, run) for arm in (message.baseline, message.candidate))
-            self._open(lambda: TraceScreen(self.source, left, right))
+            self._open(lambda: TraceScreen(self.source, left, right, self.runner))
 
     def _open(self, build: Callable[[], Screen[Any]]) -> None:
         try:

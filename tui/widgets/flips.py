@@ -40,8 +40,9 @@ class FlipsPane(TextPane):
                 "No verdicts to flip." if scored else "No case has two graded runs.", width, "$muted"
             )
             return
+        hint = "enter on a ~ case: why it flips" if any(arm.flipping for arm in arms) else ""
         early = max(arm.runs for arm in arms) < READABLE_RUNS
-        self.set_labels(self.TITLE, f"too early to read under {READABLE_RUNS} runs" if early else "")
+        self.set_labels(self.TITLE, f"too early to read under {READABLE_RUNS} runs" if early else hint)
         yield from _rates(arms, width)
         yield from _cases(latest, width)
         named = unnamed_if_alone(arms)

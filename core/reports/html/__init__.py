@@ -13,9 +13,7 @@ from flipwatch.core.wording.glyphs import GLYPHS
 
 
 def render(source: Source, summary: Summary) -> str:
-    shown = {id(arm) for arm in outline.shown_arms(summary)}
-    arms = [position for position, arm in enumerate(summary.arms) if id(arm) in shown]
-    counts = tally(source.results)
+    arms, counts = outline.shown_positions(summary), tally(source.results)
     traces = case_traces(source, counts, arms)
     return render_template(
         "page.html",

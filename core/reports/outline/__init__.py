@@ -10,7 +10,7 @@ from flipwatch.core import wording
 from flipwatch.core.model.results import Source
 from flipwatch.core.model.summary import ArmSummary, Summary
 from flipwatch.core.reports.outline import comparisons, decision, intervals, reliability, scores, spending
-from flipwatch.core.reports.outline.blocks import MOST_ARMS, Section, name
+from flipwatch.core.reports.outline.blocks import MOST_ARMS, Block, Paragraph, Section, name
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.wording.conclusion import NextStep, Standing, conclude
 
@@ -62,6 +62,7 @@ def sections(source: Source, summary: Summary) -> list[Section]:
         Section("Can these arms be ranked?", scores.ranking(summary), detail=True),
         Section("Best of k attempts", scores.best_of(summary), detail=True),
         Section("Flips", reliability.flips(summary, unnamed), detail=True),
+        Section("Causes that flipping cases share", _shared_causes(source, summary), detail=True),
         Section("Control and judge", reliability.causes(unnamed, design.from_suite), detail=True),
         Section("Trials", reliability.trials(unnamed), detail=True),
         Section("Cost and time", spending.spending(summary, unnamed), detail=True),
@@ -71,11 +72,23 @@ def sections(source: Source, summary: Summary) -> list[Section]:
 
 
 def shown_arms(summary: Summary) -> list[ArmSummary]:
-    """In their own order. Where there are too many: the baseline, then those that did not pass."""
+    return [summary.arms[at] for at in shown_positions(summary)]
+
+
+def shown_positions(summary: Summary) -> list[int]:
+    """The arms to show, in order. Where there are too many: the baseline, then those that did not pass."""
     urgency = {"blocked": 0, "undecided": 1, "pass": 2}
     arms = summary.arms
     ranked = sorted(range(len(arms)), key=lambda at: (at > 0, urgency[arms[at].gate.decision]))
-    return [arms[at] for at in sorted(ranked[:MOST_ARMS])]
+    return sorted(ranked[:MOST_ARMS])
+
+
+def _shared_causes(source: Source, summary: Summary) -> list[Block]:
+    if not (arms := [arm for arm in shown_positions(summary) if summary.arms[arm].flipping > 1]):
+        return []
+    from flipwatch.core.explain.shared_causes import shared_causes  # not needed for the screen's first paint
+
+    return [Paragraph(f"{cause.sentence}.") for cause in shared_causes(source, arms)]
 
 
 def unnamed_if_alone(arms: list[ArmSummary]) -> list[ArmSummary]:

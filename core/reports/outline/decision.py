@@ -63,9 +63,9 @@ def essentials(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
         *_arms_table(summary, arms),
         *others,
         *highlights(summary, arms),
+        *notes(summary),
         *chosen,
         *alone,
-        *notes(summary),
     ]
 
 
@@ -101,14 +101,16 @@ def _alone(summary: Summary, arm: ArmSummary) -> list[str]:
 def _left_out(summary: Summary, arm: ArmSummary) -> str:
     """The trials that are not in the arm's mean."""
     parts = []
-    if arm.completed < max(arm.planned or 0, arm.trials):
-        parts.append(f"{wording.out_of(arm.completed, max(arm.planned or 0, arm.trials))} trials graded")
+    if arm.completed < arm.trials:
+        parts.append(f"{wording.out_of(arm.completed, arm.trials)} finished trials graded")
     if arm.errors:
         parts.append(f"{counted(arm.errors, 'error')} left out ({wording.by_kind(arm.error_kinds)})")
     if arm.errors and arm.bounds and not wording.scoring_of(summary):
         parts.append(f"{wording.span(arm.bounds)}% with errors as fails or as passes")
     if arm.noncompliant:
         parts.append(f"{arm.noncompliant:,} non-compliant")
+    if arm.planned and arm.trials < arm.planned:
+        parts.append(f"{wording.out_of(arm.planned - arm.trials, arm.planned)} planned trials not run")
     return "; ".join(parts)
 
 
