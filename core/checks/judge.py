@@ -105,7 +105,7 @@ def _evidence(variables: dict[str, Any], output: Output) -> dict[str, Any]:
     else:
         others = {name: value for name, value in variables.items() if name != "expected"}
         evidence = {"input": variables.get("input", others)}
-    if "expected" in variables:
+    if variables.get("expected", "") != "":  # a blank cell expects nothing
         evidence["expected"] = variables["expected"]
     tools = (step for step in output.steps if step.kind in ("tool_call", "tool_result"))
     if steps := [Step(step.kind, step.text, step.name, step.arguments) for step in tools]:

@@ -72,8 +72,8 @@ class ValueCheck(TextCheck, kw_only=True):
                 'use kind = "one_of" to accept any item, one check for each item to require all, or "json"'
             )
             raise ConfigError("value", f"is a list or a table, not a text; {fixes}")
-        if not self.wanted(variables) and self.kind != "equals":
-            raise ConfigError("value", "is empty, so there is nothing to look for")
+        if not self.wanted(variables) and (self.value, self.kind) != ("", "equals"):
+            raise ConfigError("value", 'is empty; to require an empty output, use "equals" with value = ""')
 
 
 class Equals(ValueCheck, tag="equals"):

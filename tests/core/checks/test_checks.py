@@ -38,6 +38,7 @@ def outcomes(project, rows, **settings):
 def test_each_deterministic_check(project):
     table = [
         (" Paris\n", {"kind": "equals", "value": "Paris"}, PASS),
+        (" ", {"kind": "equals", "value": ""}, PASS),
         ("paris", {"kind": "equals", "value": "Paris"}, FAIL),
         ("STRASSE", {"kind": "equals", "value": "Straße", "ignore_case": True}, PASS),
         ("in Paris.", {"kind": "contains", "value": "Paris"}, PASS),
@@ -100,6 +101,7 @@ def test_a_result_names_the_cases_value_and_not_the_template(project):
     ("check", "expected", "message"),
     [
         ({"kind": "equals"}, ["C++", "C"], "one_of"),
+        ({"kind": "equals"}, "", "is empty"),
         ({"kind": "number"}, "about seven", "must be one number"),
         ({"kind": "one_of"}, [], "one or more texts"),
         ({"kind": "one_of"}, "['a', 'b']", "not a list in JSON"),
