@@ -21,7 +21,7 @@ from flipwatch.core.stats.arrays import Floats
 from flipwatch.core.summary import summarise
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.findings import Evidence
-from flipwatch.core.summary.hunted import broken
+from flipwatch.core.summary.hunt import broken
 
 CASES, MARGIN, ALPHA, POWER = 50, 0.05, 0.05, 0.8
 MOST_CAP = 3  # a sequential design may plan up to this many times the fixed design's runs

@@ -68,7 +68,7 @@ class Experiment:
             self.chances.tolist(),
         )
         flying: list[tuple[float, int, Slot, Trial]] = []
-        finished: dict[Stage, list[Trial]] = {Stage.LIVE: [], Stage.HUNT: []}
+        finished: dict[Stage, list[Trial]] = {Stage.LIVE: [], Stage.HUNT: [], Stage.CONFIRM: []}
         now, tickets, stop = 0.0, count(), False
         while not stop:
             while len(flying) < self.concurrency and (slot := scheduler.next()):
@@ -95,4 +95,4 @@ class Experiment:
 
 
 def calls(results: Results) -> int:
-    return len(results.trials) + len(results.hunt)
+    return len(results.trials) + len(results.hunt) + len(results.confirm)

@@ -9,6 +9,8 @@ from flipwatch.core.model.rule import Metric
 
 Decision = Literal["pass", "blocked", "undecided"]
 Finding = Literal["better", "worse", "equivalent", "unproven"]
+# Why a finding is `unproven`.
+Doubt = Literal["", "no data", "unfinished", "unpaired", "few runs", "errors", "review", "picked", "noise"]
 FixStatus = Literal["fixed", "still failing", "not shown yet", "still passing", "newly failing"]
 
 

@@ -13,7 +13,7 @@ from flipwatch.core.model.summary import Gain, Gap, Summary
 from flipwatch.core.stats.reliability import Fold
 from flipwatch.core.summary import summarise
 from flipwatch.core.summary.analysis import Analysis
-from flipwatch.core.summary.stopping import headline_metric, margin_of
+from flipwatch.core.summary.stopping import headline_metric, stated_margin
 
 POWER = 8  # (1.96 + 0.84)²: four chances in five of finding the gap, at α = 0.05
 FEWEST_CASES = 6  # with fewer, no assignment of signs is rare enough
@@ -105,7 +105,7 @@ def _measured(analysis: Analysis, summary: Summary, given: Given) -> Assumptions
         runs=max(arm.runs for arm in arms),
         price=None if None in prices else sum(price or 0 for price in prices) / len(prices) + judging,
     )
-    gap = margin_of(analysis.design, metric)
+    gap = stated_margin(analysis.design, metric) or Rule().rate_margin
     if metric == "pass":
         # Both from one arm, the noisiest: the variance between cases is what the one leaves of the other.
         arm, fold = max(zip(arms, folds, strict=True), key=lambda each: each[1].run_variance() or 0)

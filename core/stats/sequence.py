@@ -1,8 +1,8 @@
 """The confidence sequence for verdicts: an interval that stays valid however often it is looked at.
 
-Two gamblers bet against each candidate value m, one that the truth is above it and one that it is below.
-A value is ruled out for good once either has multiplied their stake by 2/α; see docs/statistics.md.
-Arrays over both gamblers have the side first; the second side bets on −Y, so that one formula serves both.
+It is a betting confidence sequence. Each possible mean m faces two bets, that the truth is above it and that
+it is below, and is ruled out for good once either has multiplied its stake by 2/α; see docs/statistics.md.
+Arrays over both bets have the side first; the second side bets on −Y, so that one formula serves both.
 """
 
 from copy import copy
@@ -132,7 +132,7 @@ class Sequence:
         return np.asarray((sums + overall / 2) / (counts + 0.5))
 
     def _bets(self, guess: Floats, surprise: Floats, chances: Floats) -> Floats:
-        """λ[side, bet size, round], from the rounds before and never so large that a gambler is ruined."""
+        """λ[side, bet size, round], from the rounds before and never so large that all could be lost."""
         rounds, cases = guess.shape
         halvings = HALVINGS[: rounds + 1]
         squares = np.convolve([self._squares, *np.square(surprise).sum(axis=1)], halvings)

@@ -66,14 +66,19 @@ def _sampled(sizes: Floats, observed: float, seed: int) -> float:
     return (int((np.abs(sums) >= observed - 1e-9).sum()) + 1) / (SAMPLES + 1)
 
 
-def fisher_exact(hits_a: int, size_a: int, hits_b: int, size_b: int) -> float:
-    hits = hits_a + hits_b
+def hypergeometric(size_a: int, size_b: int, hits: int) -> tuple[int, Floats]:
+    """The fewest of the hits that can fall in group a, and the log chance of each number from there up."""
     least, most = max(0, hits - size_b), min(hits, size_a)
     below = np.arange(least, most, dtype=float)
     rises = np.log((hits - below) * (size_a - below) / ((below + 1) * (size_b - hits + below + 1)))
     logs = np.append(0.0, np.cumsum(rises))
-    weights = np.exp(logs - logs.max())
-    return min(1.0, float(weights[logs <= logs[hits_a - least] + 1e-7].sum() / weights.sum()))
+    logs -= logs.max()
+    return least, logs - np.log(np.exp(logs).sum())
+
+
+def fisher_exact(hits_a: int, size_a: int, hits_b: int, size_b: int) -> float:
+    least, logs = hypergeometric(size_a, size_b, hits_a + hits_b)
+    return min(1.0, float(np.exp(logs[logs <= logs[hits_a - least] + 1e-7]).sum()))
 
 
 def two_proportions(baseline: Floats, candidate: Floats) -> float:

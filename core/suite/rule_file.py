@@ -16,10 +16,14 @@ def apply_rule(path: Path, design: Design) -> None:
     place = "rule" if "rule" in tables else ""
     rule = convert(tables.get("rule", tables), Rule, path, place)
     check_rule(rule, design, path, place)
-    # How the trials were allotted is a fact about them, which no later rule can alter.
-    rule = structs.replace(rule, adaptive=design.rule.adaptive, hunt=design.rule.hunt, warm=design.rule.warm)
-    if not design.imported:  # a test chosen after a look would be a second chance
-        rule = structs.replace(rule, stop_early=design.rule.stop_early)
+    # A suite may list a case that it has dropped, but results hold every name that could matter.
+    names = {*design.removed_cases, *(name for case in design.cases for name in (case.id, case.family))}
+    if not design.selection and (stray := [name for name in rule.known if name not in names]):
+        cause = f"there is no case or family {stray[0]!r}; {_nearest(stray[0], names)}"
+        raise InputError(path, cause, f"{place}.known".lstrip("."))
+    # How the trials were allotted is a fact about them, and a test chosen after a look is a second chance.
+    kept = {key: getattr(design.rule, key) for key in ("stop_early", "adaptive", "warm", "hunt")}
+    rule = structs.replace(rule, **kept)
     design.rule, design.rule_applied_later = rule, True
 
 
@@ -31,27 +35,29 @@ def load_prices(path: Path) -> dict[str, Price]:
 
 
 def check_rule(rule: Rule, design: Design, file: object, place: str) -> None:
-    """A floor that names nothing, or that nothing could meet, would mislead silently."""
+    """Refuse a name that matches nothing, and a number that nothing could meet."""
 
     def refuse(key: str, cause: str) -> InputError:
         return InputError(file, cause, f"{place}.{key}".lstrip("."))
 
     if not design.scoring and "score" in (rule.metric, *rule.secondary):
         raise refuse("metric", "there is no score; name one under [score], or with --score")
-    of_rates = rule.metric == "pass" or (rule.metric is None and not design.scoring)
-    if of_rates and rule.rate_margin >= 1:
+    if (rule.metric or ("score" if design.scoring else "pass")) == "pass" and rule.rate_margin >= 1:
         raise refuse("margin", "a difference of pass rates is a fraction: 0.05 is five points")
-    known = {
-        "floor": set[str](),
-        "family_floor": {case.family for case in design.cases},
-        "case_floor": {case.id for case in design.cases},
-    }
-    for key, names in known.items():
+    for key in ("floor", "family_floor", "case_floor"):
+        floors = getattr(rule, key)
+        values = floors.values() if isinstance(floors, dict) else [floors or 0]
+        if rule.floor_metric(design.scoring) == "pass" and not all(0 <= value <= 1 for value in values):
+            raise refuse(key, "a floor is on the pass rate, whatever the metric: a fraction from 0 to 1")
+    if design.selection:
+        return
+    families, ids = {case.family for case in design.cases}, {case.id for case in design.cases}
+    for key, kind, names in (("family_floor", "family", families), ("case_floor", "case", ids)):
         floors = getattr(rule, key)
         for name in floors if isinstance(floors, dict) else ():
             if name not in names:
-                hint = suggest(name, sorted(names)[:2000])[:200]
-                raise refuse(key, f"there is no {key.removesuffix('_floor')} {name!r}; {hint}")
-        values = floors.values() if isinstance(floors, dict) else [floors or 0]
-        if of_rates and not all(0 <= value <= 1 for value in values):
-            raise refuse(key, "a pass rate is a fraction from 0 to 1")
+                raise refuse(key, f"there is no {kind} {name!r}; {_nearest(name, names)}")
+
+
+def _nearest(name: str, names: set[str]) -> str:
+    return suggest(name, sorted(names - {""})[:2000])[:200]

@@ -16,8 +16,9 @@ from flipwatch.core.stats.draws import Rounds
 from flipwatch.core.stats.reliability import Fold
 from flipwatch.core.stats.score_sequence import score_track
 from flipwatch.core.stats.sequence import Sequence, Track
-from flipwatch.core.summary.stopping import COLUMNS, new_sequence, verdict_range
-from flipwatch.core.summary.tally import Grid, cells, count, counted, numbers
+from flipwatch.core.summary.observations import Observations, first_shared_runs, has_stored_baseline
+from flipwatch.core.summary.stopping import new_sequence, verdict_range
+from flipwatch.core.summary.tally import Grid, cells, count, counted, measure
 
 
 @dataclass(frozen=True)
@@ -35,20 +36,42 @@ class Feed:
 
 
 class Analysis:
+    """An experiment's trials as arrays [arm, case, run - 1], without the runs added to single cases."""
+
     def __init__(self, results: Results) -> None:
         self.results, self.design, self.progress = results, results.design, results.progress
+        self.target = self.progress.runs or self.design.runs or 0
+        self.stored = has_stored_baseline(self.design)
         grid, rows = cells(results)
-        used = int(np.flatnonzero((grid >= Outcome.ERROR.value).any(axis=(0, 1))).max(initial=-1)) + 1
-        self.grid, self.rows = grid[:, :, :used], rows[:, :, :used]
+        if self.progress.case_runs:  # a case was given them because of how it stood, so they would bias
+            grid = grid.copy()
+            grid[self.stored :, :, self.target :] = Outcome.PENDING
+        self.grid = grid[:, :, : _runs_used(grid)]
+        self.rows = rows[:, :, : self.grid.shape[2]]
         self.outcomes = counted(results, self.grid, self.rows)
         self.tally = count(results, self.grid, self.rows, self.outcomes)
         # Every case was planned for every run of every arm. Experiments read together share no plan.
         self.scheduled = self.design.from_suite and self.design.runs is not None
         self.adaptive = any((chances < 1).any() for chances in results.chances.values())
-        self.target = self.progress.runs or self.design.runs or 0
         self.ran_out = self.progress.status == "complete" and not self.progress.ended_early
         self._folds: dict[tuple[Metric, int], Fold] = {}
         self._rounds: dict[tuple[int, int], Rounds] = {}
+
+    @property
+    def fixed_design_finished(self) -> bool:
+        """Whether the number of trials owes nothing to their results, so a fixed-sample interval holds."""
+        added = not self.design.imported and self.target > (self.design.runs or self.target)
+        planned = [arm.planned_runs for arm in self.design.arms]
+        added |= any(runs and _runs_used(self.grid[[arm]]) > runs for arm, runs in enumerate(planned))
+        return self.ran_out and not (self.design.rule.stop_early or self.adaptive or added)
+
+    @cached_property
+    def observations(self) -> Observations:
+        outcomes = self.outcomes
+        if outcomes is not self.grid:
+            outcomes = np.where(outcomes == self.grid, outcomes, np.uint8(Outcome.ERROR))
+        shared_from = first_shared_runs(self.results)
+        return Observations(self.design, outcomes, self.values, self.results.chances, shared_from)
 
     def ids(self, cases: Bools | Ints) -> list[str]:
         positions = np.flatnonzero(cases) if cases.dtype == bool else cases
@@ -92,10 +115,7 @@ class Analysis:
         return self.measure(metric, self.outcomes[arm], self.rows[arm])
 
     def measure(self, metric: Metric, outcomes: Grid, rows: Ints) -> Floats:
-        if metric == "pass":
-            return np.where(outcomes >= Outcome.PASS.value, outcomes == Outcome.PASS.value, np.nan)
-        first, *others = (numbers(self.results.trials[name], outcomes, rows) for name in COLUMNS[metric])
-        return sum(others, first)
+        return measure(self.results.trials, metric, outcomes, rows)
 
     def fold(self, metric: Metric, arm: int) -> Fold:
         if metric == "pass":
@@ -107,10 +127,15 @@ class Analysis:
     @cached_property
     def steps(self) -> int:
         """How much of the schedule has finished in every arm with no gap before it."""
-        _, cases, runs = self.grid.shape
+        grid = self.grid[self.stored :, :, : self._scheduled_runs]
+        _, cases, runs = grid.shape
         if self.ran_out or not self.scheduled:
             return int(cases * runs)
-        return self.rounds(cases, runs).finished_steps((self.grid.min(axis=0) >= Outcome.ERROR.value).T)
+        return self.rounds(cases, runs).finished_steps((grid.min(axis=0) >= Outcome.ERROR.value).T)
+
+    @cached_property
+    def _scheduled_runs(self) -> int:
+        return _runs_used(self.grid[1:]) if self.stored else int(self.grid.shape[2])
 
     def rounds(self, cases: int, runs: int) -> Rounds:
         if (cases, runs) not in self._rounds:
@@ -119,11 +144,16 @@ class Analysis:
         return self._rounds[cases, runs]
 
     def feed(self, *arms: int) -> Feed:
+        """For one arm, or for a baseline and a candidate that ran interleaved."""
         outcomes, rows = self.outcomes[list(arms)], self.rows[list(arms)]
-        if not self.scheduled:
+        if scheduled := self.scheduled and not (self.stored and 0 in arms):
+            outcomes, rows = outcomes[:, :, : self._scheduled_runs], rows[:, :, : self._scheduled_runs]
+        else:
             outcomes, rows = _packed(outcomes, rows)
+        if len(arms) == 2:
+            outcomes = self.observations.outcomes[list(arms)]
         _, cases, runs = outcomes.shape
-        steps = self.steps if self.scheduled else cases * runs
+        steps = self.steps if scheduled else cases * runs
         return Feed(outcomes.swapaxes(1, 2).copy(), rows.swapaxes(1, 2), self.rounds(cases, runs), steps)
 
     def sequence(self, feed: Feed) -> Sequence:
@@ -136,6 +166,10 @@ class Analysis:
         whole = feed.steps // max(1, feed.cases)
         outcomes, rows = feed.outcomes[:, :whole], feed.rows[:, :whole]
         return score_track(self.measure(metric, outcomes, rows), outcomes == Outcome.ERROR.value, alpha)
+
+
+def _runs_used(grid: Grid) -> int:
+    return int(np.flatnonzero((grid >= Outcome.ERROR.value).any(axis=(0, 1))).max(initial=-1)) + 1
 
 
 def _packed(outcomes: Grid, rows: Ints) -> tuple[Grid, Ints]:

@@ -1,37 +1,31 @@
-"""The one test that decides a comparison, and the conditions that a finding must meet besides."""
+"""Which looks a design allows at a comparison, and the finding that follows from them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from math import inf
 
-from flipwatch.core.model.comparison import Finding
+from flipwatch.core.model.comparison import Doubt
 from flipwatch.core.model.records import Interval, Outcome
-from flipwatch.core.model.results import Design
-from flipwatch.core.model.rule import Metric, Rule
+from flipwatch.core.model.rule import Metric
 from flipwatch.core.stats.arrays import mean_of, ratio
 from flipwatch.core.stats.sequence import Sequence, Track
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.contrast import Contrast, contrast
-from flipwatch.core.summary.stopping import Crossings, good_sign, primary_metric
-
-# Why a finding is `unproven`.
-Doubt = Literal["", "no data", "unfinished", "unpaired", "few runs", "errors", "review", "futile", "noise"]
+from flipwatch.core.summary.looks import SEQUENCE, Look, look, look_while_running
+from flipwatch.core.summary.observations import Runs
+from flipwatch.core.summary.stopping import Crossings, good_sign, is_partial
 
 
 @dataclass(frozen=True)
 class Ruling:
-    finding: Finding
-    doubt: Doubt = ""
-    p: float | None = None
-    basis: Contrast | None = None  # what a fixed-sample test was run on
+    """What the looks at one comparison come to."""
 
-
-def _margin(design: Design, metric: Metric) -> float:
-    """0, so that nothing is equivalent, where nobody has said what matters in this metric's units."""
-    ruled = design.from_suite or design.rule_applied_later or design.rule != Rule()
-    return (
-        design.rule.rate_margin if metric == primary_metric(design) and (ruled or metric == "pass") else 0.0
-    )
+    look: Look  # the one that gave the finding
+    possible_loss: float = inf
+    within_margin: bool = False
+    unknowns_decide: bool = False  # it would be, but for errors or non-compliant trials
+    planned_only: bool = False  # the finding leaves out runs that were added past the plan
+    few_cases: bool = False  # a gain that the test across cases does not show
 
 
 class Evidence:
@@ -39,100 +33,156 @@ class Evidence:
 
     def __init__(self, analysis: Analysis, metric: Metric, arm: int, alpha: float) -> None:
         self.analysis, self.metric, self.arm, self.alpha = analysis, metric, arm, alpha
-        self.sign = good_sign(analysis.design, metric)
-        self.margin = _margin(analysis.design, metric)
+        self.observations, self.rule = analysis.observations, analysis.design.rule
+        self.sign, self.margin = good_sign(analysis.design, metric), self.observations.margin(metric)
         self.contrast = contrast(analysis, metric, arm)
-        self._planned_runs = analysis.design.runs if not analysis.design.imported else None
-        feed = analysis.feed(0, arm)
-        self.steps, self._cases = feed.steps, feed.cases
-        self.sequence: Sequence | None = analysis.sequence(feed) if metric == "pass" else None
-        self.track: Track = (
-            self.sequence.track(alpha) if self.sequence else analysis.number_track(feed, metric, alpha)
-        )
-
-    @cached_property
-    def crossings(self) -> Crossings:
-        enough = self.analysis.design.rule.min_runs * self._cases
-        if self.sequence:
-            return Crossings.of_verdicts(self.sequence, self.alpha, self.margin, enough)
-        return Crossings.of_numbers(self.track, self.sign, self.margin, enough)
-
-    @property
-    def sequential(self) -> bool:
-        unpaired = self.contrast.shape == "unpaired" and not self.analysis.scheduled
-        return self.analysis.design.rule.stop_early and not unpaired
+        self.finished_runs = finished_runs(analysis, arm)
+        self.planned_runs = self.observations.planned_runs(arm) if plan_finished(analysis, arm) else None
 
     def ruling(self, step: float) -> Ruling:
         """`step` is where the rule ended the experiment, if it did."""
         if self.contrast.difference is None:
-            return Ruling("unproven", "no data")
-        ruling = self._sequential(min(step, self.steps)) if self.sequential else self._fixed()
-        return (
-            replace(ruling, finding="unproven", doubt="review") if self._rests_on_unclear(ruling) else ruling
+            return Ruling(Look("", doubt="no data"))
+        if self.contrast.shape == "unpaired":
+            return Ruling(self._unpaired())
+        planned = self.planned_runs and self._look(self.planned_runs)
+        if self.rule.stop_early:
+            looks = [self._sequence_look(step)]
+            if planned:  # a win has the sequence alone, so that it does not get two chances
+                looks.append(planned if planned.finding == "worse" else replace(planned, finding="unproven"))
+        elif not planned:
+            return Ruling(Look(SEQUENCE, doubt="unfinished", interval=self._sequence_look(step).interval))
+        elif self.finished_runs == planned.runs:
+            looks = [planned]
+        else:
+            looks = [self._look(self.finished_runs, planned.runs), planned]
+        return self._combined(looks, planned or None)
+
+    def _look(self, runs: Runs, first: Runs | None = None) -> Look:
+        return look(self.observations, self.metric, self.arm, self.alpha, runs, first)
+
+    def _combined(self, looks: list[Look], planned: Look | None) -> Ruling:
+        added = planned is not None and planned.runs != self.finished_runs
+        if added and looks[-1].finding != "worse":
+            # Added runs can take back what the planned ones allowed.
+            now = self._look(self.finished_runs)
+            if not now.within_margin:
+                loss = max(now.possible_loss, looks[0].possible_loss)
+                looks = [replace(each, within_margin=False, possible_loss=loss) for each in looks]
+                looks[-1] = replace(looks[-1], finding="unproven")
+        order = ("worse", "better", "equivalent", "unproven")
+        chosen = min(looks, key=lambda each: order.index(each.finding))
+        planned_only = added and chosen is not looks[0]
+        if doubt := self._doubt(chosen):
+            chosen = replace(chosen, finding="unproven", doubt=doubt)
+        return Ruling(
+            chosen,
+            possible_loss=min(each.possible_loss for each in looks),
+            within_margin=chosen.finding != "worse" and any(each.within_margin for each in looks),
+            unknowns_decide=chosen.doubt == "errors" or any(each.unknowns_decide for each in looks),
+            planned_only=planned_only,
+            few_cases=chosen.finding == "better" and not self._shown_across_cases(chosen.runs),
         )
 
-    def _rests_on_unclear(self, ruling: Ruling) -> bool:
+    def _doubt(self, found: Look) -> Doubt:
+        """What else keeps a significant difference from being a finding."""
+        if found.finding not in ("better", "worse"):
+            return ""
+        design = self.analysis.design
+        # Cases picked for their results in the baseline drift back towards their usual ones.
+        picked = design.selection if self.observations.stored and is_partial(design) else None
+        if picked and (found.finding == "better" or picked.picked_by == "flipping"):
+            return "picked"
+        return "review" if self._rests_on_unclear(found) else ""
+
+    def _rests_on_unclear(self, found: Look) -> bool:
         """Whether passing the loser's unclear verdicts on review would close the whole gap."""
-        loser = 0 if ruling.finding == "better" else self.arm
-        if self.metric != "pass" or ruling.finding not in ("better", "worse"):
+        loser = found.finding == "worse"
+        if self.metric != "pass" or not self.analysis.tally.unclear[self.arm if loser else 0].any():
             return False
-        if not self.analysis.tally.unclear[loser].any():
-            return False
-        outcomes = self.analysis.outcomes[loser, :, : None if self.sequential else self._planned_runs]
+        outcomes = self.observations.outcome_pair(self.arm, found.runs)[int(loser)]
         unclear, graded = outcomes == Outcome.UNCLEAR.value, outcomes >= Outcome.PASS.value
         share = mean_of(ratio(unclear.sum(axis=1), graded.sum(axis=1))) or 0.0
-        return share >= abs((ruling.basis or self.contrast).difference or 0) - 1e-12
+        difference = self.observations.difference(self.metric, self.arm, found.runs)
+        return difference is not None and share >= abs(difference.mean) - 1e-12
 
-    def _sequential(self, step: float) -> Ruling:
-        crossings, analysis = self.crossings, self.analysis
+    def _shown_across_cases(self, runs: Runs) -> bool:
+        """Whether a gain holds with the cases taken as a sample, even if every error went against it."""
+        across = Contrast.of(self.metric, *self.observations.gains(self.metric, self.arm, runs, "against"))
+        p = across.p(self.analysis.design.seed)
+        return p is not None and p <= self.alpha and (across.difference or 0) > 0
+
+    def _unpaired(self) -> Look:
+        """Arms with no case in common can be found worse, but never better."""
+        if not self.analysis.ran_out:
+            return Look("", doubt="unfinished")
+        test = "two-proportion z test" if self.metric == "pass" else "Welch's t test"
+        p = self.contrast.p(self.analysis.design.seed)
+        worse = p is not None and p <= self.alpha and self.sign * (self.contrast.difference or 0) < 0
+        return Look(test, "worse", p=p) if worse else Look(test, doubt="unpaired", p=p)
+
+    @cached_property
+    def sequence(self) -> Sequence | None:
+        """The betting sequence, which is for the pass rate of interleaved arms."""
+        if self.metric != "pass" or not self.observations.interleaved:
+            return None
+        return self.analysis.sequence(self.analysis.feed(0, self.arm))
+
+    @cached_property
+    def _track(self) -> Track:
+        if self.sequence:
+            return self.sequence.track(self.alpha)
+        return self.analysis.number_track(self.analysis.feed(0, self.arm), self.metric, self.alpha)
+
+    @cached_property
+    def crossings(self) -> Crossings:
+        if self.sequence:
+            return Crossings.of_verdicts(self.sequence, self.analysis.design, self.alpha, self.margin)
+        typical = self.observations.typical(self.metric)
+        return Crossings.of_numbers(self._track, self.analysis.design, self.metric, self.margin, typical)
+
+    def _sequence_look(self, step: float) -> Look:
+        analysis = self.analysis
+        if not self.observations.interleaved:
+            runs = max(self.finished_runs) if not analysis.scheduled else self.finished_runs[1]
+            runs = int(min(runs, step / len(analysis.design.cases)))
+            found = look_while_running(self.observations, self.metric, self.arm, self.alpha, runs)
+            waiting = found.doubt == "no data" or (found.doubt == "noise" and not self._over)
+            return replace(found, doubt="unfinished") if waiting else found
+        step = min(step, analysis.steps)
+        crossings, interval = self.crossings, self._gains(self._track.at(step))
+        within_margin, loss = crossings.within_margin <= step, -interval[0] if interval else inf
         finding = crossings.finding(step)
-        # With no schedule, one case's many runs make many rounds.
-        enough = analysis.scheduled or self.contrast.runs >= analysis.design.rule.min_runs
-        if finding == "worse" or (finding != "unproven" and enough):
-            return Ruling(finding)
-        if crossings.better <= step:
-            return Ruling("unproven", "few runs")
-        if max(crossings.futile, crossings.enough) <= step:
-            return Ruling("unproven", "futile")
-        # A number's sequence says nothing for its first few runs, however large the difference.
-        silent = not self.sequence and (step < crossings.enough or not self.track.at(step))
-        untested = not analysis.ran_out or (silent and self.contrast.difference)
-        return Ruling("unproven", "unfinished" if untested else "noise")
+        doubt: Doubt = "noise" if self._over else "unfinished"
+        if finding != "unproven":
+            doubt = ""
+        elif crossings.better <= step:
+            doubt = "few runs"
+        loss = min(loss, self.margin) if within_margin else max(loss, self.margin)
+        runs_seen = self.observations.first_runs(self.arm)
+        return Look(SEQUENCE, finding, doubt, interval, None, loss, within_margin, runs=runs_seen)
 
-    def _fixed(self) -> Ruling:
-        analysis, design, runs = self.analysis, self.analysis.design, self._planned_runs
-        if not (analysis.ran_out or (analysis.scheduled and runs and self.steps >= runs * self._cases)):
-            return Ruling("unproven", "unfinished")
-        added = runs is not None and runs < analysis.grid.shape[2]
-        basis = contrast(analysis, self.metric, self.arm, runs) if added else self.contrast
-        p = basis.p(design.seed)
-        if basis.difference is None:
-            return Ruling("unproven", "no data")
-        enough = ((runs or 0) if analysis.adaptive else basis.runs) >= design.rule.min_runs
-        if p is not None and p <= self.alpha:
-            doubt = self._doubt(basis, runs, enough)
-            found: Finding = "better" if self.sign * basis.difference > 0 else "worse"
-            return Ruling("unproven" if doubt else found, doubt, p, basis)
-        if enough and self._within_margin(self.track.at(runs * self._cases) if runs else self.track.at()):
-            return Ruling("equivalent", "", p, basis)
-        return Ruling("unproven", "noise", p, basis)
+    @property
+    def _over(self) -> bool:
+        return self.analysis.progress.status == "complete"
 
-    def _within_margin(self, span: Interval | None) -> bool:
-        return span is not None and -self.margin < span[0] and span[1] < self.margin
+    def _gains(self, span: Interval | None) -> Interval | None:
+        return span if span is None or self.sign > 0 else (-span[1], -span[0])
 
-    def _doubt(self, basis: Contrast, runs: int | None, enough: bool) -> Doubt:
-        """What keeps a significant difference from being a finding."""
-        direction = 1 if (basis.difference or 0) > 0 else -1
-        winning = direction == self.sign
-        if winning and basis.shape == "unpaired":
-            return "unpaired"
-        if winning and not enough:
-            return "few runs"
-        if not self.analysis.tally.errors[[0, self.arm]].any():
-            return ""
-        # A win must survive the errors having all gone against it; a loss must at least keep its sign.
-        worst = contrast(self.analysis, self.metric, self.arm, runs, errors_favour=-direction)
-        if direction * (worst.difference or 0) <= 0:
-            return "errors"
-        p = worst.p(self.analysis.design.seed) if winning else 0.0
-        return "errors" if p is None or p > self.alpha else ""
+
+def finished_runs(analysis: Analysis, arm: int) -> Runs:
+    """The runs that have finished for every case, so that slow failures cannot bias a look at them."""
+    whole = analysis.steps // max(1, len(analysis.design.cases))
+    return analysis.observations.first_runs(arm, whole if analysis.scheduled else None)
+
+
+def plan_finished(analysis: Analysis, arm: int) -> bool:
+    design = analysis.design
+    if analysis.scheduled:
+        return analysis.ran_out or analysis.steps >= (design.runs or 0) * len(design.cases)
+    if not design.rule.stop_early:
+        return analysis.ran_out
+    # Experiments that could have stopped early, read together.
+    planned = [design.arms[side].planned_runs for side in (0, arm)]
+    made = analysis.observations.first_runs(arm)
+    return analysis.ran_out and all(runs and runs <= have for runs, have in zip(planned, made, strict=True))

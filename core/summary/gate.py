@@ -1,20 +1,36 @@
 """Whether an arm may ship, and every reason why not."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from flipwatch.core.model.comparison import Comparison, Decision, Gate, Reason
+from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.results import Design
 from flipwatch.core.model.rule import Metric
 from flipwatch.core.model.summary import ArmSummary
 from flipwatch.core.stats.arrays import Bools, Floats, Ints, mean_of, ratio
 from flipwatch.core.stats.significance import fisher_exact
 from flipwatch.core.summary.analysis import Analysis
-from flipwatch.core.summary.findings import Ruling
+from flipwatch.core.summary.comparisons import Compared, compare_arms, moved_cases
 from flipwatch.core.summary.harness import failed_replays
-from flipwatch.core.summary.sentences import NOUNS, amount
-from flipwatch.core.summary.stopping import alpha_each, good_sign, headline_metric
-from flipwatch.core.wording.numbers import counted
+from flipwatch.core.summary.pooling import unlike_files
+from flipwatch.core.summary.stopping import good_sign, is_partial, judged_arms
+from flipwatch.core.wording import METRIC_NOUNS, Scale, amount, counted, listed, one_line
+
+NAMES_SHOWN = 5
+_NAME_WIDTH = 40
+# The order of an arm's reasons, after blocks have been put first.
+_RULES = (
+    *("sev1", "critical", "broken_case", "broken_family", "worse", "family", "floor", "unlike_files"),
+    *("incomplete", "missing_cases", "incomparable", "noncompliant", "errors", "critical_error", "review"),
+    *("confounded", "suspect", "unproven_loss", "not_better"),
+)
+_SETTLED_BY_RUNS = ("suspect", "unproven_loss", "not_better")
+_RERUN_ERRORS = "Mend the cause, then run the trials that ended in errors again."
+_COMPLY = "Look at why they do not comply."
+_REVIEW = "Review the unclear verdicts."
 
 
 def together(decisions: Iterable[Decision]) -> Decision:
@@ -22,218 +38,449 @@ def together(decisions: Iterable[Decision]) -> Decision:
     return "blocked" if "blocked" in found else "pass" if found == {"pass"} else "undecided"
 
 
-def gate(
-    analysis: Analysis, arms: list[ArmSummary], arm: int, compared: tuple[Comparison, Ruling] | None
-) -> Gate:
-    keeper = _Keeper(analysis, arms, arm)
-    reasons = [*keeper.certain_blocks(), *keeper.gaps()]
-    if keeper.settled:
-        reasons += [*keeper.families(), *keeper.floors()]
-    if compared:
-        reasons += [*keeper.findings(*compared), *keeper.confounds()]
-    reasons.sort(key=lambda reason: reason.decision != "blocked")
-    if analysis.progress.ended_early and reasons and reasons[0].decision == "blocked":
-        reasons = [reason for reason in reasons if reason.rule not in ("incomplete", "not_better")]
-    return Gate(together(reason.decision for reason in reasons) if reasons else "pass", reasons)
+def decide(analysis: Analysis, arms: list[ArmSummary]) -> tuple[list[Comparison], Decision]:
+    """Set each arm's gate. Return the comparisons, and the decision that the exit status follows."""
+    compared, unlike = compare_arms(analysis, arms), unlike_files(analysis)
+    for arm, summary in enumerate(arms):
+        own = _ArmChecks(analysis, arms, arm)
+        reasons = list(own.reasons())
+        if arm:
+            reasons += _ComparisonChecks(analysis, arms, arm, compared[arm - 1]).reasons()
+        reasons += [
+            Reason("unlike_files", "undecided", each.sentence.rstrip("."), advice="Read them as a history.")
+            for each in unlike
+            if each.arm in (summary.name, arms[0].name)
+        ]
+        reasons.sort(key=lambda reason: (reason.decision != "blocked", _RULES.index(reason.rule)))
+        if analysis.progress.ended_early and reasons and reasons[0].decision == "blocked":
+            reasons = [reason for reason in reasons if reason.rule not in ("incomplete", *_SETTLED_BY_RUNS)]
+        if arm and any(reason.rule not in _SETTLED_BY_RUNS for reason in reasons):
+            compared[arm - 1].comparison.runs_to_settle = None
+        decision = together(reason.decision for reason in reasons) if reasons else "pass"
+        summary.gate = Gate(decision, reasons, own.known_passing())
+    decision = together(arms[arm].gate.decision for arm in judged_arms(analysis.design))
+    return [each.comparison for each in compared], decision
 
 
-class _Keeper:
+def _names(names: Sequence[str]) -> str:
+    return listed([one_line(name, _NAME_WIDTH) for name in names[:NAMES_SHOWN]], total=len(names))
+
+
+def _family_name(design: Design, name: str) -> str:
+    if name:
+        return f"family {name}"
+    return "the cases with no family" if any(case.family for case in design.cases) else "the suite"
+
+
+class _Checks:
+    """What both kinds of check need: one arm, the baseline, and a way to write a reason."""
+
     def __init__(self, analysis: Analysis, arms: list[ArmSummary], arm: int) -> None:
         self.analysis, self.arm, self.own, self.baseline = analysis, arm, arms[arm], arms[0]
-        self.rule, self.tally = analysis.design.rule, analysis.tally
+        self.design, self.rule, self.tally = analysis.design, analysis.design.rule, analysis.tally
         self.complete = analysis.progress.status == "complete"
-        # Part of a run can miss a floor that the whole of it meets.
-        rounds = analysis.steps // max(1, len(analysis.design.cases))
-        self.settled = analysis.ran_out or (self.complete and rounds >= self.rule.min_runs)
-        self.metric: Metric = "pass" if self.rule.metric == "pass" else headline_metric(analysis.design)
+        self.name = self.own.name or "it"
 
     def reason(
-        self, rule: str, decision: Decision, message: str, cases: Bools | Ints | None = None
+        self, rule: str, decision: Decision, message: str, advice: str, cases: Bools | Ints | None = None
     ) -> Reason:
+        """A message that ends in a colon gets the first few cases after it."""
         if cases is None:
-            return Reason(rule, decision, message)
+            return Reason(rule, decision, message, advice=advice)
         positions = np.flatnonzero(cases) if cases.dtype == bool else cases
-        owners = {self.analysis.design.cases[case].owner for case in positions.tolist()}
-        return Reason(rule, decision, message, self.analysis.ids(positions), sorted(owners - {""}))
+        ids, owners = self.analysis.ids(positions), {self.design.cases[at].owner for at in positions.tolist()}
+        if message.endswith(":"):
+            message = f"{message} {_names(ids)}" if ids else message[:-1]
+        return Reason(rule, decision, message, ids, sorted(owners - {""}), advice)
 
-    def certain_blocks(self) -> Iterator[Reason]:
-        if self.own.sev1:
+
+class _ArmChecks(_Checks):
+    """The reasons that need no baseline."""
+
+    def reasons(self) -> Iterator[Reason]:
+        analysis = self.analysis
+        # Part of a run can miss a floor that the whole of it meets.
+        rounds = analysis.steps // max(1, len(self.design.cases))
+        settled = analysis.ran_out or (self.complete and rounds >= self.rule.min_runs)
+        yield from self._certain_blocks()
+        yield from self._gaps(settled)
+        if settled:
+            yield from self._case_floors()
+        if is_partial(self.design) and self.design.selection:
+            ran, whole = len(self.design.cases), self.design.selection.suite_cases
+            message = f"only {ran:,} of the suite's {whole:,} cases ran"
+            yield self.reason("missing_cases", "undecided", message, "Run the whole suite for a decision.")
+        elif settled:
+            yield from self._families()
+            yield from self._group_floors()
+
+    def known_passing(self) -> list[str]:
+        """Known cases that passed every run, and known families in which only this arm has a pass."""
+        if not self.rule.known:
+            return []
+        passed, finished = self.tally.passed, self.tally.finished[self.arm]
+        cases = self.analysis.observations.known & (finished > 0) & (passed[self.arm] == finished)
+        families = [
+            name
+            for name, members in self.analysis.families.items()
+            if name in self.rule.known and passed[self.arm, members].any() and not passed[0, members].any()
+        ]
+        return families + self.analysis.ids(cases)
+
+    def _certain_blocks(self) -> Iterator[Reason]:
+        """These count in any live trial, even one that enters no figure."""
+        results, cases = self.analysis.results, len(self.design.cases)
+        sev1, failed = np.zeros((2, cases), int)
+        for trials in (results.trials, results.hunt, results.confirm):
+            if self.arm < len(trials.grid):
+                outcomes = trials.grid[self.arm, :cases]
+                sev1[: len(outcomes)] += (outcomes == Outcome.SEV1.value).sum(axis=1)
+                failed[: len(outcomes)] += (outcomes >= Outcome.SEV3.value).sum(axis=1)
+        if total := int(sev1.sum()):
+            reruns = f" ({total - self.own.sev1:,} in reruns)" if total > self.own.sev1 else ""
+            message = f"{self.name} has {counted(total, 'sev-1 trial')}{reruns}:"
+            yield self.reason("sev1", "blocked", message, "Read those trials, and fix the cause.", sev1 > 0)
+        if total := int((failed := failed * self.analysis.critical).sum()):
+            message = f"{self.name} failed {counted(total, 'trial')} of critical cases:"
             yield self.reason(
-                "sev1", "blocked", counted(self.own.sev1, "sev-1 trial"), self.tally.sev1[self.arm] > 0
+                "critical", "blocked", message, "Read those trials, and fix the cause.", failed > 0
             )
-        failed = self.tally.failed[self.arm] * self.analysis.critical
-        if failed.any():
-            message = f"{counted(int(failed.sum()), 'failed trial')} of critical cases"
-            yield self.reason("critical", "blocked", message, failed > 0)
 
-    def gaps(self) -> Iterator[Reason]:
+    def _gaps(self, settled: bool) -> Iterator[Reason]:
         """What is missing before the arm can pass."""
-        own, errors = self.own, self.tally.errors[self.arm]
+        own, errors, finish = self.own, self.tally.errors[self.arm], "Let the experiment finish."
         if not self.complete:
             of = f" of {own.planned:,}" if own.planned else ""
-            yield self.reason("incomplete", "undecided", f"incomplete: {own.trials:,}{of} trials finished")
+            message = f"{self.name} is incomplete: {own.trials:,}{of} trials have finished"
+            yield self.reason("incomplete", "undecided", message, finish)
         elif own.mean is None and own.pass_rate is None:
-            yield self.reason("incomplete", "undecided", "no compliant trial has a verdict or a score")
-        elif not self.settled:
-            message = (
-                f"incomplete: it ended before the rule's {counted(self.rule.min_runs, 'run')} of each case"
-            )
-            yield self.reason("incomplete", "undecided", message)
+            message = f"{self.name} has no compliant trial with a verdict or a score"
+            yield self.reason("incomplete", "undecided", message, "Look at why its trials have no result.")
+        elif not settled:
+            message = f"{self.name} ended before the rule's {counted(self.rule.min_runs, 'run')} of each case"
+            yield self.reason("incomplete", "undecided", message, "Add runs.")
         if own.errors > self.rule.error_limit * own.trials + 1e-9:
-            message = f"{own.errors:,} of {counted(own.trials, 'trial')} ended in errors, "
-            yield self.reason(
-                "errors",
-                "undecided",
-                f"{message}over the limit of {100 * self.rule.error_limit:g}%",
-                errors > 0,
+            message = (
+                f"{self.name} had errors in {own.errors:,} of {counted(own.trials, 'trial')}, "
+                f"over the limit of {100 * self.rule.error_limit:g}%"
             )
+            yield self.reason("errors", "undecided", message, _RERUN_ERRORS, errors > 0)
         if (critical := errors * self.analysis.critical).any():
-            message = f"{counted(int(critical.sum()), 'error')} on critical cases"
-            yield self.reason("critical_error", "undecided", message, critical > 0)
+            message = f"{self.name} had {counted(int(critical.sum()), 'error')} on critical cases:"
+            yield self.reason("critical_error", "undecided", message, _RERUN_ERRORS, critical > 0)
         if own.unclear:
-            message = f"{counted(own.unclear, 'unclear verdict')} awaiting review"
-            yield self.reason("review", "undecided", message, self.analysis.awaiting_review(self.arm))
+            message = f"{self.name} has {counted(own.unclear, 'unclear verdict')} awaiting review:"
+            yield self.reason(
+                "review", "undecided", message, _REVIEW, self.analysis.awaiting_review(self.arm)
+            )
 
-    def families(self) -> Iterator[Reason]:
+    def _families(self) -> Iterator[Reason]:
         tally, arm = self.tally, self.arm
         hopeful = tally.passed[arm] + tally.unclear[arm]
         for name, cases in self.analysis.families.items():
             if hopeful[cases].any():
                 continue
-            subject = self._family_name(name)
             cases = cases[tally.finished[arm, cases] > 0]
+            if self.analysis.observations.known[cases].all():
+                continue
             if graded := int(tally.graded[arm, cases].sum()):
-                yield self.reason("family", "blocked", f"no pass in {subject}: 0 of {graded:,}", cases)
-            elif name and len(cases) and (tally.errors[arm, cases] == tally.finished[arm, cases]).all():
-                yield self.reason("errors", "undecided", f"every trial of {subject} ended in an error", cases)
-            elif name and len(cases) and np.isnan(tally.mean[arm, cases]).all():
-                yield self.reason("incomplete", "undecided", f"no compliant trial in {subject}", cases)
+                if not self._floor_of_zero(name):
+                    yield self._no_pass(name, cases, graded)
+            elif name and (tally.errors[arm, cases] == tally.finished[arm, cases]).all():
+                message = f"every trial of {self.name} in family {name} ended in an error"
+                yield self.reason("errors", "undecided", message, _RERUN_ERRORS, cases)
+            elif name and np.isnan(tally.mean[arm, cases]).all():
+                message = f"{self.name} has no compliant trial in family {name}"
+                yield self.reason("incomplete", "undecided", message, _COMPLY, cases)
 
-    def _family_name(self, name: str) -> str:
-        if name:
-            return f"family {name}"
-        return "the group of cases with no family" if any(self.analysis.families) else "the suite"
+    def _floor_of_zero(self, family: str) -> bool:
+        floors = self.rule.family_floor
+        floor = floors.get(family) if isinstance(floors, dict) else floors
+        return floor == 0 or (self.rule.floor == 0 and len(self.analysis.families) == 1)
 
-    def floors(self) -> Iterator[Reason]:
-        rule, means = self.rule, self._hopeful_means()
-        if rule.floor is not None:
-            plain, shift = mean_of(self.tally.mean[self.arm]), 0.0
-            if self.analysis.adaptive and self.own.mean is not None and plain is not None:
-                shift = self.own.mean - plain
-            yield from self._floor("the suite", rule.floor, means + shift, np.arange(len(means)))
-        families, floors = self.analysis.families, rule.family_floor
-        if floors is not None:
-            for name, floor in (
-                floors if isinstance(floors, dict) else dict.fromkeys(families, floors)
-            ).items():
-                yield from self._floor(
-                    self._family_name(name), floor, means, families.get(name, np.zeros(0, int))
-                )
-        if isinstance(rule.case_floor, dict):
-            places = {case.id: [place] for place, case in enumerate(self.analysis.design.cases)}
-            for name, floor in rule.case_floor.items():
-                yield from self._floor(f"case {name}", floor, means, np.array(places.get(name, []), int))
-        elif rule.case_floor is not None:
-            yield from self._every_case(rule.case_floor, means)
+    def _no_pass(self, family: str, cases: Ints, graded: int) -> Reason:
+        message = f"{self.name} has no pass in {_family_name(self.design, family)} (0 of {graded:,})"
+        if self.arm and self.tally.graded[0, cases].any() and not self.tally.passed[0, cases].any():
+            message += f"; {self.baseline.name} fails it too"
+        subject = f'"{family}"' if family else "its cases"
+        advice = f"Fix it, or if that is expected, list {subject} under `known` in the rule."
+        reason = self.reason("family", "blocked", message, advice, cases)
+        reason.families = [family] if family else []
+        return reason
 
+    @cached_property
+    def _metric(self) -> Metric:
+        return self.rule.floor_metric(self.design.scoring)
+
+    @cached_property
     def _hopeful_means(self) -> Floats:
         """An unclear verdict may yet be reviewed as a pass, so it leaves a floor undecided and not missed."""
-        if self.metric != "pass":
+        if self._metric != "pass":
             return np.asarray(self.tally.mean[self.arm])
         return ratio(self.tally.passed[self.arm] + self.tally.unclear[self.arm], self.tally.graded[self.arm])
 
+    def _group_floors(self) -> Iterator[Reason]:
+        if self.rule.floor is not None:
+            plain, shift = mean_of(self.tally.mean[self.arm]), 0.0
+            if self.analysis.adaptive and self.own.mean is not None and plain is not None:
+                shift = self.own.mean - plain
+            yield from self._floor("the suite", self.rule.floor, np.arange(len(self.design.cases)), shift)
+        if (floors := self.rule.family_floor) is not None:
+            families = self.analysis.families
+            by_name = floors if isinstance(floors, dict) else dict.fromkeys(families, floors)
+            for name, floor in by_name.items():
+                cases = families.get(name, np.zeros(0, int))
+                yield from self._floor(_family_name(self.design, name), floor, cases)
+
+    def _case_floors(self) -> Iterator[Reason]:
+        floors = self.rule.case_floor
+        if isinstance(floors, dict):
+            places = {case.id: [place] for place, case in enumerate(self.design.cases)}
+            for name, floor in floors.items():
+                if name in places or not is_partial(self.design):
+                    yield from self._floor(f"case {name}", floor, np.array(places.get(name, []), int))
+        elif floors is not None:
+            means, noun = self._hopeful_means, METRIC_NOUNS[self._metric]
+            if (missed := self._misses(means, floors)).any():
+                cases = counted(int(missed.sum()), "case")
+                message = f"{self.name} misses the case floor of {self._figure(floors)} in {cases}:"
+                yield self.reason("floor", "blocked", message, "Look at those cases.", missed)
+            if (blank := np.isnan(means) & (self.tally.finished[self.arm] > 0)).any():
+                cases = counted(int(blank.sum()), "case")
+                message = f"{self.name} has no {noun} to hold to the case floor in {cases}:"
+                yield self.reason("floor", "undecided", message, "Look at why they have none.", blank)
+
+    def _floor(self, subject: str, floor: float, cases: Ints, shift: float = 0.0) -> Iterator[Reason]:
+        means, noun = self._hopeful_means[cases] + shift, METRIC_NOUNS[self._metric]
+        if self._metric == "pass" and not 0 <= floor <= 1:  # an earlier release stored such rules
+            message = f"the floor of {floor:g} on {subject} is not a pass rate"
+            yield self.reason("floor", "undecided", message, "Apply a rule whose floors lie from 0 to 1.")
+        elif (mean := mean_of(means)) is None:
+            message = f"{subject} has a floor, but {self.name} has no {noun} there"
+            yield self.reason("floor", "undecided", message, "Look at why it has none.", cases)
+        elif self._misses(mean, floor):
+            figure, least = self._figure(mean), self._figure(floor)
+            message = f"{self.name} is at {figure} on {subject}, and misses its floor of {least}"
+            missed = cases[self._misses(means, floor)]
+            yield self.reason("floor", "blocked", message, "Look at the cases that miss it.", missed)
+
     def _misses(self, values: Floats | float, floor: float) -> Bools:
-        return np.asarray(
-            good_sign(self.analysis.design, self.metric) * (np.asarray(values) - floor) < -1e-12
-        )
+        return np.asarray(good_sign(self.design, self._metric) * (np.asarray(values) - floor) < -1e-12)
 
     def _figure(self, value: float) -> str:
-        return f"{100 * value:.4g}%" if self.metric == "pass" else f"{value:.6g}"
+        return f"{100 * value:.4g}%" if self._metric == "pass" else f"{value:.6g}"
 
-    def _floor(self, subject: str, floor: float, means: Floats, cases: Ints) -> Iterator[Reason]:
-        if (mean := mean_of(means[cases])) is None:
-            yield self.reason(
-                "floor", "undecided", f"{subject} has a floor but no {NOUNS[self.metric]}", cases
-            )
-        elif self._misses(mean, floor):
-            message = f"{subject} is at {self._figure(mean)} and misses its floor of {self._figure(floor)}"
-            yield self.reason("floor", "blocked", message, cases[self._misses(means[cases], floor)])
 
-    def _every_case(self, floor: float, means: Floats) -> Iterator[Reason]:
-        if (missed := self._misses(means, floor)).any():
-            message = (
-                f"the case floor of {self._figure(floor)} is missed by {counted(int(missed.sum()), 'case')}"
-            )
-            yield self.reason("floor", "blocked", message, missed)
-        if (blank := np.isnan(means) & (self.tally.finished[self.arm] > 0)).any():
-            message = (
-                f"no {NOUNS[self.metric]} to hold to the case floor for {counted(int(blank.sum()), 'case')}"
-            )
-            yield self.reason("floor", "undecided", message, blank)
+class _ComparisonChecks(_Checks):
+    """The reasons that come from setting a candidate against the baseline."""
 
-    def findings(self, comparison: Comparison, ruling: Ruling) -> Iterator[Reason]:
-        old = comparison.baseline
-        worse = [other.metric for other in comparison.secondary if other.finding == "worse"]
-        for metric in NOUNS:
-            if metric in worse or (metric == comparison.metric and comparison.finding == "worse"):
-                message = f"its {NOUNS[metric]} is worse than {old}'s"
-                yield self.reason("worse", "blocked", message, self._lost_cases(metric))
-        if self.complete and comparison.finding != "worse" and ruling.doubt != "review":
-            yield from self._unproven_loss(comparison)
+    def __init__(self, analysis: Analysis, arms: list[ArmSummary], arm: int, compared: Compared) -> None:
+        super().__init__(analysis, arms, arm)
+        self.comparison, self.ruling, self.breakage = compared.comparison, compared.ruling, compared.breakage
+        self.lost, self.old = compared.lost, self.baseline.name
+        self.scale = Scale.of(self.comparison.metric)
+
+    def reasons(self) -> Iterator[Reason]:
+        yield from self._broken()
+        yield from self._worse()
+        yield from self._confounds()
         if self.baseline.unclear:
-            message = f"the baseline has {counted(self.baseline.unclear, 'unclear verdict')} awaiting review"
-            yield self.reason("review", "undecided", message, self.analysis.awaiting_review(0))
-        if not self.complete or comparison.finding in ("better", "worse"):
-            return
-        if ruling.doubt in ("no data", "unfinished"):
-            yield self.reason("incomplete", "undecided", f"the comparison with {old} has no finding")
-        elif self.rule.require == "better":
-            level = comparison.finding == "equivalent"
-            message = f"it must be better than {old}, and {'is equivalent' if level else 'that is unproven'}"
-            yield self.reason("not_better", "undecided", message)
-        elif (
-            ruling.doubt == "errors"
-            and good_sign(self.analysis.design, comparison.metric) * (comparison.difference or 0) < 0
-        ):
-            message = f"it looks worse than {old}, but errors could account for that"
-            yield self.reason("errors", "undecided", message, self._errored_cases())
+            message = f"{self.old} has {counted(self.baseline.unclear, 'unclear verdict')} awaiting review:"
+            yield self.reason("review", "undecided", message, _REVIEW, self.analysis.awaiting_review(0))
+        if self.complete:
+            yield from self._left_out()
+            yield from self._suspects()
+            if self.comparison.finding != "worse" and not is_partial(self.design):
+                yield from self._unproven()
 
-    def _unproven_loss(self, comparison: Comparison) -> Iterator[Reason]:
-        """The fixed test needs six cases to move and ignores added runs, so it can miss a plain loss."""
-        metric = comparison.metric
-        ends = [-good_sign(self.analysis.design, metric) * end for end in comparison.suite_interval or ()]
-        if (least := min(ends, default=0.0)) > self.rule.rate_margin:
-            message = (
-                f"on this suite its {NOUNS[metric]} trails {comparison.baseline}'s by "
-                f"{amount(metric, least)} or more, which the rule's test did not find"
+    def _broken(self) -> Iterator[Reason]:
+        if (broken := self.breakage.cases).any():
+            passed, graded = self.tally.passed[0, broken], self.tally.graded[0, broken]
+            on_verdicts = self.comparison.metric == "pass" and (2 * passed > graded).all()
+            standing = "passes" if on_verdicts else "does better on"
+            message = f"{self.name} broke {counted(int(broken.sum()), 'case')} that {self.old} {standing}:"
+            yield self.reason("broken_case", "blocked", message, "Look at why those cases got worse.", broken)
+        for family in self.comparison.families:
+            if family.broken:
+                before, after = self.scale.value(family.baseline), self.scale.value(family.candidate)
+                message = (
+                    f"{self.name} broke {_family_name(self.design, family.name)}: {before} became {after}"
+                )
+                yield self._about_family(
+                    "broken_family", "blocked", message, family.name, "Look at its cases."
+                )
+
+    def _about_family(self, rule: str, decision: Decision, message: str, family: str, advice: str) -> Reason:
+        lost = self.lost[np.isin(self.lost, self.analysis.families[family])]
+        reason = self.reason(rule, decision, message, advice, lost)
+        reason.families = [family] if family else []
+        return reason
+
+    def _worse(self) -> Iterator[Reason]:
+        comparison, advice = self.comparison, "Look at the cases that it lost most on."
+        if comparison.finding == "worse":
+            size = amount(comparison.metric, comparison.difference or 0)
+            message = f"{self.name}'s {METRIC_NOUNS[comparison.metric]} is {size} worse than {self.old}'s"
+            yield self.reason("worse", "blocked", message, advice, self.lost)
+        worse = {other.metric for other in comparison.secondary if other.finding == "worse"}
+        observations = self.analysis.observations
+        for metric, noun in METRIC_NOUNS.items():
+            if metric in worse:
+                difference = observations.difference(metric, self.arm, observations.first_runs(self.arm))
+                moved = moved_cases(difference)
+                lost = moved[difference.by_case[moved] < 0] if difference else moved
+                yield self.reason(
+                    "worse", "blocked", f"{self.name}'s {noun} is worse than {self.old}'s", advice, lost
+                )
+
+    def _left_out(self) -> Iterator[Reason]:
+        comparison, known = self.comparison, self.analysis.observations.known
+        places = {case.id: place for place, case in enumerate(self.design.cases)}
+
+        def unwaived(ids: list[str]) -> list[str]:
+            return [id for id in ids if not (known[places[id]] if id in places else id in self.rule.known)]
+
+        def about(rule: str, message: str, advice: str, ids: list[str]) -> Reason:
+            owners = {self.design.cases[places[id]].owner for id in ids if id in places} - {""}
+            return Reason(rule, "undecided", f"{message}: {_names(ids)}", ids, sorted(owners), advice)
+
+        if (missing := unwaived(comparison.missing_cases)) and not is_partial(self.design):
+            message = f"{self.name} lacks {counted(len(missing), 'case')} that {self.old} has"
+            yield about(
+                "missing_cases", message, "Run them, or list them under `known` in the rule.", missing
             )
-            yield self.reason("unproven_loss", "undecided", message, self._lost_cases(metric))
+        if changed := unwaived(comparison.incomparable):
+            message = f"{counted(len(changed), 'case')} cannot be compared, as a field or a check changed"
+            advice = "Run the baseline on the present suite, or list them under `known` in the rule."
+            yield about("incomparable", message, advice, changed)
+        yield from self._cases_without_result(~known & self.analysis.observations.comparable)
 
-    def _lost_cases(self, metric: Metric) -> Ints:
-        """Worst first."""
-        before, after = (self.analysis.fold(metric, arm).mean for arm in (0, self.arm))
-        change = good_sign(self.analysis.design, metric) * (after - before)
-        return np.asarray(change.argsort(kind="stable")[: np.count_nonzero(change < -1e-12)])
+    def _cases_without_result(self, wanted: Bools) -> Iterator[Reason]:
+        """Those that the baseline has a result for, and the candidate only trials without one."""
+        before, after = (self.analysis.fold(self.comparison.metric, arm).count > 0 for arm in (0, self.arm))
+        blank = wanted & before & ~after & (self.tally.finished[self.arm] > 0)
+        errored = self.tally.errors[self.arm] > 0
+        noun = METRIC_NOUNS[self.comparison.metric]
+        noncompliant = ~errored & (self.analysis.outcomes[self.arm] != self.analysis.grid[self.arm]).any(
+            axis=1
+        )
+        for rule, cases, what, advice in (
+            ("errors", blank & errored, "only errors", _RERUN_ERRORS),
+            ("noncompliant", blank & noncompliant, "no compliant trial", _COMPLY),
+            ("missing_cases", blank & ~errored & ~noncompliant, f"no {noun}", "Look at why they have none."),
+        ):
+            if cases.any():
+                message = f"{self.name} has {what} in {counted(int(cases.sum()), 'case')}:"
+                yield self.reason(rule, "undecided", message, advice, cases)
 
-    def _errored_cases(self) -> Bools:
-        return np.asarray(self.tally.errors[0] + self.tally.errors[self.arm] > 0)
+    def _suspects(self) -> Iterator[Reason]:
+        waiting = [case for case, suspect in self.breakage.suspects.items() if suspect.status == "waiting"]
+        if waiting:
+            message = f"{self.name} may have broken {counted(len(waiting), 'case')}, on too few runs to tell:"
+            advice = "Resume, to give them fresh runs." if self.breakage.runs_lacking else "Add runs."
+            yield self.reason("suspect", "undecided", message, advice, np.array(waiting))
+        for place in sorted(self.breakage.suspect_families):
+            name = self.analysis.observations.families[0][place]
+            message = (
+                f"{self.name} may have broken {_family_name(self.design, name)}, on too few runs to tell"
+            )
+            yield self._about_family("suspect", "undecided", message, name, "Add runs.")
 
-    def confounds(self) -> Iterator[Reason]:
-        """A difference in the harness or the provider could pass for a difference between the arms."""
+    def _unproven(self) -> Iterator[Reason]:
+        comparison, doubt = self.comparison, self.ruling.look.doubt
+        if comparison.difference is None or doubt in ("no data", "unfinished", "unpaired"):
+            if not (comparison.incomparable and comparison.difference is None and not self.rule.known):
+                message = f"{self.name} could not be compared with {self.old}"
+                advice = "Give both arms results on the same cases."
+                yield self.reason("incomplete", "undecided", message, advice)
+            return
+        if not self.ruling.within_margin and doubt != "review":
+            yield self._unproven_loss()
+        if self.rule.require != "better":
+            return
+        start = f"{self.name} must be better than {self.old}"
+        if comparison.finding != "better":
+            standing = "is equivalent" if comparison.finding == "equivalent" else "that is unproven"
+            yield self.reason(
+                "not_better", "undecided", f"{start}, and {standing}", "Improve it, or add runs."
+            )
+        elif self.ruling.few_cases and not self.rule.stop_early:
+            message = f"{start}, and its gain rests on too few cases"
+            yield self.reason("not_better", "undecided", message, "Add cases of the kind that it gained on.")
+
+    def _unproven_loss(self) -> Reason:
+        comparison, margin = self.comparison, self.comparison.margin or 0
+        metric, loss = comparison.metric, comparison.possible_loss
+        limit = amount(metric, margin)
+        if comparison.margin_assumed:
+            limit += f" ({100 * self.rule.default_margin:g}% of {self.old}'s mean)"
+        if self.ruling.unknowns_decide:
+            errors = self.tally.errors[0] + self.tally.errors[self.arm]
+            noncompliant = self.baseline.noncompliant + self.own.noncompliant
+            if errors.sum() >= max(1, noncompliant):
+                message = f"{counted(int(errors.sum()), 'error')} could hide a loss by {self.name}:"
+                return self.reason("errors", "undecided", message, _RERUN_ERRORS, errors > 0)
+            if comparison.runs_to_settle is None:
+                message = f"{counted(noncompliant, 'non-compliant trial')} could hide a loss by {self.name}:"
+                cases = self._noncompliant_cases(0, self.arm)
+                return self.reason("noncompliant", "undecided", message, _COMPLY, cases)
+        if loss is not None and loss < margin:
+            message = f"{self.name} looks worse than {self.old}, though that is not proven"
+        else:
+            message = f"{self.name} is not yet shown to be within {limit} of {self.old}"
+        advice = "Add runs."
+        if not margin:
+            advice = "State a `margin` in the rule."
+        elif comparison.runs_to_settle is None:
+            more = "Store a baseline with more runs" if self.analysis.stored else "Add cases"
+            advice = f"{more}, or accept more risk with a wider `margin`."
+        return self.reason("unproven_loss", "undecided", message, advice, self.lost)
+
+    def _noncompliant_cases(self, *arms: int) -> Bools:
+        chosen = list(arms)
+        return np.asarray((self.analysis.outcomes[chosen] != self.analysis.grid[chosen]).any(axis=(0, 2)))
+
+    def _confounds(self) -> Iterator[Reason]:
+        """A difference in the harness, the provider or compliance could pass for one between the arms."""
         old, new, pair = self.baseline, self.own, [0, self.arm]
-        cases = self._errored_cases()
-        yield from self._confound("live error", (old.errors, old.trials, new.errors, new.trials), cases)
+        if rates := self._unequal(old.errors, old.trials, new.errors, new.trials):
+            cases = self.tally.errors[pair].any(axis=0)
+            yield self.reason(
+                "confounded", "undecided", f"the error rates differ: {rates}", _RERUN_ERRORS, cases
+            )
+        complies_less = new.noncompliant * old.completed > old.noncompliant * new.completed
+        if complies_less and (
+            rates := self._unequal(old.noncompliant, old.completed, new.noncompliant, new.completed)
+        ):
+            message, advice = f"more trials are non-compliant: {rates}", _COMPLY
+            yield self.reason(
+                "noncompliant", "undecided", message, advice, self._noncompliant_cases(self.arm)
+            )
         if old.control and new.control:
             counts = (old.control.failures, old.control.replays, new.control.failures, new.control.replays)
-            replays = self.analysis.results.control
-            failed = failed_replays(replays) & np.isin(replays["arm"], pair)
-            yield from self._confound("control failure", counts, np.unique(replays["case"][failed]))
-
-    def _confound(
-        self, what: str, counts: tuple[int, int, int, int], cases: Bools | Ints
-    ) -> Iterator[Reason]:
-        if fisher_exact(*counts) <= alpha_each(self.analysis.design):
-            rates = "{2:,} of {3:,} against the baseline's {0:,} of {1:,}".format(*counts)
-            yield self.reason(
-                "confounded", "undecided", f"confounded: the {what} rates differ, {rates}", cases
+            if rates := self._unequal(*counts):
+                replays = self.analysis.results.control
+                cases = np.unique(replays["case"][failed_replays(replays) & np.isin(replays["arm"], pair)])
+                message = f"the control's failure rates differ: {rates}"
+                yield self.reason(
+                    "confounded", "undecided", message, "Look at the replays that failed.", cases
+                )
+        if self.analysis.stored and self.comparison.different_models:
+            message = (
+                f"the reported model changed: {_names(old.models)} in {self.old}, {_names(new.models)} now"
             )
+            yield self.reason(
+                "confounded", "undecided", message, "Run both arms live, or store a new baseline."
+            )
+
+    def _unequal(self, old_count: int, old_total: int, count: int, total: int) -> str:
+        """Both rates in words if they differ significantly, else ""."""
+        if fisher_exact(old_count, old_total, count, total) > self.rule.alpha:
+            return ""
+        return f"{count:,} of {total:,} in {self.name}, against {old_count:,} of {old_total:,} in {self.old}"
+
+
+def gate(analysis: Analysis, arms: list[ArmSummary], arm: int, compared: object) -> Gate:
+    if not arm:
+        decide(analysis, arms)
+    return arms[arm].gate

@@ -11,17 +11,11 @@ from flipwatch.core.model.records import Outcome
 from flipwatch.core.model.results import Design
 from flipwatch.core.model.rule import Metric, Rule
 from flipwatch.core.stats.arrays import Ints
+from flipwatch.core.stats.intervals import unseen_shift
 from flipwatch.core.stats.sequence import Sequence, Track, first_step
 from flipwatch.core.summary.tally import Grid
 
 FUTILE_WEALTH = 5
-COLUMNS: dict[Metric, tuple[str, ...]] = {  # the fields of a trial that add up to each numeric metric
-    "score": ("score",),
-    "steps": ("steps",),
-    "latency": ("seconds",),
-    "cost": ("cost",),
-    "tokens": ("input_tokens", "output_tokens"),
-}
 
 
 def primary_metric(design: Design) -> Metric:
@@ -30,6 +24,11 @@ def primary_metric(design: Design) -> Metric:
 
 def headline_metric(design: Design) -> Metric:
     return "score" if design.scoring else "pass"
+
+
+def is_partial(design: Design) -> bool:
+    """Whether only some of the suite's cases ran."""
+    return design.selection is not None and design.selection.suite_cases > len(design.cases)
 
 
 def good_sign(design: Design, metric: Metric) -> int:
@@ -48,9 +47,14 @@ def alpha_each(design: Design) -> float:
     return design.rule.alpha / max(1, len(design.arms) - 1)
 
 
-def margin_of(design: Design, metric: Metric) -> float:
-    """The rule's margin is in the primary metric's units, so another metric gets the default."""
-    return design.rule.rate_margin if metric == primary_metric(design) else Rule().rate_margin
+def stated_margin(design: Design, metric: Metric) -> float | None:
+    """None for a number that has to take a share of the baseline's mean.
+
+    The rule's margin is in the primary metric's units, so it says nothing of another metric.
+    """
+    rule = design.rule
+    stated = rule.margin if metric == primary_metric(design) else None
+    return stated or (rule.default_margin if metric == "pass" else None)
 
 
 def stops_early(design: Design, target: int) -> bool:
@@ -59,7 +63,7 @@ def stops_early(design: Design, target: int) -> bool:
 
 
 def new_sequence(design: Design, cases: int, *, paired: bool) -> Sequence:
-    margin = margin_of(design, "pass")
+    margin = stated_margin(design, "pass") or design.rule.default_margin
     if len(design.arms) == 1 and primary_metric(design) == "pass":
         margin = design.rule.half_width or margin
     return Sequence(cases, margin, paired=paired, planned_steps=cases * (design.runs or 0))
@@ -79,39 +83,56 @@ class Crossings:
     better: float
     worse: float
     equivalent: float
-    futile: float
+    within_margin: float  # that any loss is under the margin
+    futile: float  # that a difference of one margin is unlikely, though not ruled out
     enough: int  # the step at which `min_runs` is met
 
     @classmethod
-    def of_verdicts(cls, sequence: Sequence, alpha: float, margin: float, enough: int) -> "Crossings":
+    def of_verdicts(cls, sequence: Sequence, design: Design, alpha: float, margin: float) -> "Crossings":
         better, worse = sequence.ruled_out(0, 0, 2 / alpha)
         futile = max(sequence.ruled_out(-margin, margin, min(FUTILE_WEALTH, 2 / alpha)))
         equivalent = max(sequence.ruled_out(-margin, margin, 2 / alpha)) if futile < inf else inf
-        return cls(better, worse, equivalent, futile, enough)
+        within_margin = sequence.ruled_out(-margin, margin, 2 / design.rule.alpha)[0]
+        return cls(better, worse, equivalent, within_margin, futile, enough_steps(design))
 
     @classmethod
-    def of_numbers(cls, track: Track, sign: int, margin: float, enough: int) -> "Crossings":
+    def of_numbers(
+        cls, track: Track, design: Design, metric: Metric, margin: float, typical: float
+    ) -> "Crossings":
+        """`typical` is the size of a value, which is what a trial loses if it collapses."""
+        enough = enough_steps(design)
+        low, high = (track.low, track.high) if good_sign(design, metric) > 0 else (-track.high, -track.low)
         ready = track.steps >= enough  # a few runs say too little about the spread of a number
-        above, below, inside = (
+        safe = (low > -margin) & (unseen_shift(track.steps, typical, design.rule.alpha) < margin)
+        better, worse, equivalent, within_margin = (
             first_step(track.steps, ready & shown)
-            for shown in (track.low > 0, track.high < 0, (track.low > -margin) & (track.high < margin))
+            for shown in (low > 0, high < 0, safe & (high < margin), safe)
         )
-        return cls(above, below, inside, inf, enough) if sign > 0 else cls(below, above, inside, inf, enough)
+        return cls(better, worse, equivalent, within_margin, inf, enough)
 
     def finding(self, step: float) -> Finding:
-        if self.worse <= min(step, self.better):
+        if self.worse <= step:
             return "worse"
         if step < self.enough:
             return "unproven"
         return "better" if self.better <= step else "equivalent" if self.equivalent <= step else "unproven"
 
+    def settled(self, rule: Rule) -> float:
+        """Futility is no pass, so it ends nothing while a pass is still open."""
+        futile = self.futile if rule.require == "better" else max(self.futile, self.within_margin)
+        return min(self.worse, max(self.enough, min(self.better, self.equivalent, futile)))
 
-def deciding_step(candidates: Iterable[Crossings]) -> float:
+
+def enough_steps(design: Design) -> int:
+    return design.rule.min_runs * len(design.cases)
+
+
+def deciding_step(candidates: Iterable[Crossings], rule: Rule) -> float:
     """The step after which no comparison needs more trials."""
-    return max(min(c.worse, max(c.enough, min(c.better, c.equivalent, c.futile))) for c in candidates)
+    return max(crossings.settled(rule) for crossings in candidates)
 
 
-def narrow_step(track: Track, rule: Rule, enough: int) -> float:
+def narrow_step(track: Track, design: Design, margin: float) -> float:
     """The step after which a lone arm's interval is as narrow as the rule asks."""
-    narrow = track.high - track.low <= 2 * (rule.half_width or rule.rate_margin)
-    return max(enough, first_step(track.steps, narrow))
+    narrow = track.high - track.low <= 2 * (design.rule.half_width or margin)
+    return max(enough_steps(design), first_step(track.steps, narrow))

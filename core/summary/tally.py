@@ -7,11 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flipwatch.core.model.records import Flag, Outcome
-from flipwatch.core.model.results import Results
+from flipwatch.core.model.results import Results, Trials
+from flipwatch.core.model.rule import Metric
 from flipwatch.core.stats.arrays import Bools, Floats, Ints, ratio
 
 Grid = NDArray[np.uint8]
 LARGEST = 1e100  # a diverged score is held here, so that its square is still a number
+COLUMNS: dict[Metric, tuple[str, ...]] = {  # the fields of a trial that add up to each numeric metric
+    "score": ("score",),
+    "steps": ("steps",),
+    "latency": ("seconds",),
+    "cost": ("cost",),
+    "tokens": ("input_tokens", "output_tokens"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Tally:
 
 
 def tally(results: Results) -> Tally:
+    """Count every live trial, those added to single cases included."""
     grid, rows = cells(results)
     return count(results, grid, rows, counted(results, grid, rows))
 
@@ -61,6 +70,18 @@ def numbers(column: NDArray[Any], outcomes: Grid, rows: Ints) -> Floats:
     missing = values < 0 if column.dtype.kind == "i" else np.isinf(values)
     np.putmask(values, missing | (outcomes <= Outcome.ERROR.value), np.nan)
     return values.clip(-LARGEST, LARGEST, out=values)
+
+
+def measure(trials: Trials, metric: Metric, outcomes: Grid, rows: Ints) -> Floats:
+    """A metric laid out like `outcomes`, with NaN for a trial that does not count."""
+    if metric == "pass":
+        return verdict_values(outcomes)
+    first, *others = (numbers(trials[name], outcomes, rows) for name in COLUMNS[metric])
+    return sum(others, first)
+
+
+def verdict_values(outcomes: Grid) -> Floats:
+    return np.where(outcomes >= Outcome.PASS.value, outcomes == Outcome.PASS.value, np.nan)
 
 
 def count(results: Results, grid: Grid, rows: Ints, outcomes: Grid) -> Tally:

@@ -9,7 +9,7 @@ from flipwatch.core.planning.plan import FEWEST_CASES, Assumptions, Plan, Size, 
 from flipwatch.core.reports.outline.blocks import Block, Facts, Paragraph, Section, Table, facts
 from flipwatch.core.reports.outline.scores import ranking
 from flipwatch.core.summary import summarise
-from flipwatch.core.summary.sentences import amount
+from flipwatch.core.wording import amount
 
 
 def plan_sections(plan: Plan, results: Results | None) -> list[Section]:

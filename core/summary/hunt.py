@@ -1,4 +1,4 @@
-"""The hunt's account of each case: how often each candidate has won it and lost it, reruns included."""
+"""The hunt's count for each case: how often each candidate has won it and lost it, reruns included."""
 
 from math import log
 
@@ -13,19 +13,20 @@ from flipwatch.core.summary.tally import Grid
 BET = 0.9
 
 
-def broken(losses: Ints, wins: Ints, suspects: int, alpha: float) -> Bools:
-    """Whether the bet on the candidate losing has paid enough to name one of so many suspects."""
-    return np.asarray(losses * log(1 + BET) + wins * log(1 - BET) >= log(max(1, suspects) / alpha))
+def broken(losses: Ints, wins: Ints, cases: int, alpha: float) -> Bools:
+    """Whether each case's e-value has reached `cases` / α."""
+    return np.asarray(losses * log(1 + BET) + wins * log(1 - BET) >= log(max(1, cases) / alpha))
 
 
-class Suspects:
+class HuntTally:
+    """Counts [arm, case] of the runs that only this arm passed, and of those that only the baseline did."""
+
     def __init__(self, results: Results) -> None:
         design = results.design
         self._shape, self._alpha = (len(design.arms), len(design.cases)), alpha_each(design)
         self.reruns = self._outcomes(results.hunt)
         outcomes = np.dstack((self._outcomes(results.trials), self.reruns))
         passed, failed = outcomes == Outcome.PASS.value, outcomes >= Outcome.SEV3.value
-        # [arm, case]: the runs that only this arm passed, and those that only the baseline did.
         self.wins, self.losses = (passed & failed[:1]).sum(axis=2), (failed & passed[:1]).sum(axis=2)
 
     def _outcomes(self, trials: Trials) -> Grid:
