@@ -86,7 +86,12 @@ class WatchedPath:
         folder = self.path if self._is_folder else self.path.parent
         in_order = sorted(tables, key=lambda file: tables[file].sort_time)
         table = as_repeats(folder, [file.path for file in in_order], [tables[file] for file in in_order])
-        left_out = [file for file in files if file not in tables and file not in broken]
+        covered = {table.covers for table in tables.values()}
+        left_out = [
+            file
+            for file in files
+            if file not in tables and file not in broken and covered.isdisjoint(file.path.parents)
+        ]
         if others := [str(file.path.relative_to(folder)) for file in left_out]:
             table.progress.notes.append(
                 f"Left out of {table.design.name}, as they hold no trials or another file replaces them: "

@@ -34,6 +34,7 @@ MAX_COUNT = 2**31 - 1  # a larger count does not fit its column, and is left unk
 _LATEST_TIME = 2**33  # Unix time; a later one is a mistake
 _LOG_BYTES = 16_384
 _NAME_CHARS = 60
+_NULL_FIELD = re.compile(rb',"\w+":null|"\w+":null,?')
 _SILENT_SECONDS = 24 * 3600  # an unfinished run whose file has not changed for this long is taken for dead
 
 _FAULTS = [
@@ -165,8 +166,12 @@ def set_start(design: Design, started: float, commit: str | None = None) -> None
 
 
 def content_digest(content: Any) -> str:
-    """A digest of what makes a case, so that two cases with one id can be told apart."""
-    return blake2b(msgspec.json.encode(content, order="sorted"), digest_size=8).hexdigest()
+    """Return a digest of what makes a case, so that two cases with one id can be told apart.
+
+    Null fields are left out, because tools add them from one version to the next.
+    """
+    encoded = _NULL_FIELD.sub(b"", msgspec.json.encode(content, order="sorted"))
+    return blake2b(encoded, digest_size=8).hexdigest()
 
 
 def shaped(value: Any, shape: type[T], path: Path, origin: str) -> T:

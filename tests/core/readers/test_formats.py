@@ -467,3 +467,12 @@ def test_a_case_that_changed_is_neither_pooled_nor_compared(tmp_path, document, 
     assert "a" in opened(*paths).results.design.incomparable
     assert {"1/a", "2/a"} <= grid(opened(tmp_path)).keys()
     assert "a" in grid(opened(tmp_path, input="none"))
+
+
+def test_a_field_that_a_newer_version_leaves_null_changes_no_case(tmp_path):
+    paths = []
+    for at, criteria in enumerate([{"b": 1}, {"a": None, "b": 1, "c": None}, {"b": None}]):
+        document = logs.tau2_bench()
+        document["tasks"][0]["evaluation_criteria"] = criteria
+        paths.append(written(tmp_path / f"{at}.json", document))
+    assert [opened(paths[0], other).results.design.incomparable for other in paths[1:]] == [[], ["a"]]
