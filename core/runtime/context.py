@@ -47,7 +47,7 @@ class TrialContext:
         self.services = services
         self.arm, self.case, self.run = arm, case, run
         self.fixtures = fixtures
-        self.call_log = CallLog(services)  # the arm's calls, and later the checks'
+        self.call_log = CallLog(services, metered=fixtures.arm_is_live)  # the arm's calls, later the checks'
         self.attempts: list[Attempt] = []
         self.log = ""
         self.workspace: Path | None = None  # the trial's own folder, if its arm has one
