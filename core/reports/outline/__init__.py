@@ -106,17 +106,18 @@ def file_argument(source: Source) -> str:
 
 
 def _command(source: Source, step: NextStep) -> str:
-    if not (file := file_argument(source)):
-        return "flipwatch history FOLDER" if step.action == "history" else ""
-    commands = {
-        "open": f"flipwatch watch {file}",
-        "reasons": f"flipwatch watch {file}",
-        "review": f"flipwatch watch {file}",
-        "resume": f"flipwatch resume {file}",
-        "errors": f"flipwatch resume {file} --errors",
-        "cap": f"flipwatch resume {file} --spending-cap DOLLARS",
-        "runs": f"flipwatch resume {file} --repeat {step.runs}",
-    }
+    """Imported results can be opened, but have no runner."""
+    file = file_argument(source)
+    commands = dict.fromkeys(("open", "reasons"), f"flipwatch watch {file or 'FILE'}")
+    commands["history"] = "flipwatch history FOLDER"
+    if file:
+        commands |= {
+            "review": f"flipwatch watch {file}",
+            "resume": f"flipwatch resume {file}",
+            "errors": f"flipwatch resume {file} --errors",
+            "cap": f"flipwatch resume {file} --spending-cap DOLLARS",
+            "runs": f"flipwatch resume {file} --repeat {step.runs}",
+        }
     return commands.get(step.action, "")
 
 
