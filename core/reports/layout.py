@@ -61,10 +61,12 @@ def lay_out(blocks: Iterable[Block], width: int, listed_cases: int = 0) -> Itera
 
 
 def _follows_closely(before: Block, block: Block) -> bool:
-    """Whether `block` is text that continues other text, or a quiet note on a table or a plot."""
-    return isinstance(block, Paragraph | CaseList) and (
-        block.tone == "quiet" or not isinstance(before, Table | Plot)
-    )
+    """Whether `block` is a quiet note on what came before, or text that continues other text."""
+    if not isinstance(block, Paragraph | CaseList):
+        return False
+    if isinstance(before, Paragraph | CaseList):
+        return block.tone == "quiet" or before.tone != "quiet"
+    return block.tone == "quiet" or isinstance(before, Facts)
 
 
 def cell_width(text: str) -> int:
@@ -85,7 +87,8 @@ def wrapped(text: str, width: int) -> list[str]:
     return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
 
 
-def _shortened(text: str, width: int) -> str:
+def shortened_to(text: str, width: int) -> str:
+    """`text` in at most `width` columns, with its middle cut."""
     width = max(width, 5)
     keep = width // 2
     shown = text
@@ -95,7 +98,7 @@ def _shortened(text: str, width: int) -> str:
     return shown
 
 
-def _padded(text: str, width: int, right: bool = False) -> str:
+def padded(text: str, width: int, right: bool = False) -> str:
     room = " " * (width - cell_width(text))
     return room + text if right else text + room
 
@@ -107,7 +110,7 @@ def _paragraph(text: str, tone: Tone, width: int) -> Iterator[TextLine]:
 def _case_list(block: CaseList, width: int, most: int) -> Iterator[TextLine]:
     yield from _paragraph(block.lead + ("." if block.named else ":"), block.tone, width)
     for case in block.cases[:most]:
-        pieces: list[tuple[str, Tone]] = [("  › ", "plot"), (_shortened(flat(case), width - 4), "")]
+        pieces: list[tuple[str, Tone]] = [("  › ", "plot"), (shortened_to(flat(case), width - 4), "")]
         yield TextLine(pieces, CaseLink(case, block.arm, block.baseline))
     more = f"and {len(block.cases) - most:,} more." if len(block.cases) > most else ""
     for line in wrapped(f"{more} {block.owned_by}", width - 4):
@@ -121,7 +124,7 @@ def _facts(block: Facts, width: int) -> Iterator[TextLine]:
     for label, fact in zip(labels, block.facts, strict=True):
         if not beside:
             yield from _paragraph(label, fact.tone or "label", width)
-        margin = _INDENT if not beside else _padded(label, widest) + _GAP if widest else ""
+        margin = _INDENT if not beside else padded(label, widest) + _GAP if widest else ""
         for text in fact.lines:
             for line in wrapped(text, width - cell_width(margin)):
                 yield TextLine([(margin, fact.tone or "label"), (line, "")])
@@ -131,10 +134,12 @@ def _facts(block: Facts, width: int) -> Iterator[TextLine]:
 def _table(block: Table, width: int) -> Iterator[TextLine]:
     """A table too wide for the page goes on below, with its labels again."""
     cells = [[flat(cell) for cell in row] for row in (block.header, *block.rows)]
-    heads = [[_shortened(cell, width // (1 + block.labels)) for cell in row[: block.labels]] for row in cells]
+    heads = [
+        [shortened_to(cell, width // (1 + block.labels)) for cell in row[: block.labels]] for row in cells
+    ]
     room = width - sum(max(map(cell_width, column)) + len(_GAP) for column in zip(*heads, strict=True))
     rows = [
-        head + [_shortened(cell, room) for cell in row[block.labels :]]
+        head + [shortened_to(cell, room) for cell in row[block.labels :]]
         for head, row in zip(heads, cells, strict=True)
     ]
     tones: list[list[Tone]] = [["quiet"] * len(block.header)]
@@ -154,12 +159,12 @@ def _table(block: Table, width: int) -> Iterator[TextLine]:
         for row, tone, link in zip(rows, tones, chain(links, repeat(None)), strict=False):
             if any(row):
                 yield TextLine(
-                    [(_padded(row[at], widths[at], at in part) + _GAP, tone[at]) for at in shown], link
+                    [(padded(row[at], widths[at], at in part) + _GAP, tone[at]) for at in shown], link
                 )
 
 
 def _plot(plot: Plot, width: int) -> Iterator[TextLine]:
-    groups = [_shortened(flat(bar.group), min(28, width // 4)) for bar in plot.bars]
+    groups = [shortened_to(flat(bar.group), min(28, width // 4)) for bar in plot.bars]
     names = ["" if group == above else group for above, group in zip(["", *groups], groups, strict=False)]
     indent = max(cell_width(name) + len(_GAP) if name else 0 for name in names)
     margin = max(len(bar.label) for bar in plot.bars) + len(_GAP)
@@ -167,7 +172,7 @@ def _plot(plot: Plot, width: int) -> Iterator[TextLine]:
     cells = max(11, min(_AXIS, (room - 1) | 1))
     for name, bar in zip(names, plot.bars, strict=True):
         labels: list[tuple[str, Tone]] = [
-            (_padded(name, indent), "label"),
+            (padded(name, indent), "label"),
             (bar.label.ljust(margin), "quiet"),
         ]
         yield TextLine([*labels, *_bar(plot, bar, cells), (_GAP + bar.text, "")])

@@ -5,11 +5,12 @@ Names inside are as the user gave them: pass them through `printable`.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from flipwatch.core.wording.numbers import METRIC_NOUNS, Scale, amount, counted, out_of
+from flipwatch.core.wording.numbers import METRIC_NOUNS, Scale, amount, counted, out_of, percent, points
 from flipwatch.core.wording.sentences import arm_sample, flip_line, sample, scoring_of
 from flipwatch.core.wording.text import listed, shortened
 
@@ -59,12 +60,17 @@ def conclude(summary: Summary) -> Conclusion:
     if summary.unlike_files:
         why, step = summary.unlike_files[0].sentence, NextStep("see when it changed", "history")
     elif reason:
-        why, step = f"{reason.message}.", _next_step(summary, reason)
-        why = why if comparison else why[0].upper() + why[1:]  # else it starts with an arm's name
+        why, step = _as_sentence(reason.message, summary), _next_step(summary, reason)
+        if comparison and comparison.fixes and reason.rule == "missing_cases":
+            why = f"{why} Of those: {fix_counts(comparison)}."
     else:
         why, step = _why_passed(summary, decided), _after_pass(summary, decided)
     return Conclusion(
-        decided, why, _evidence(summary, arm, comparison), list(_caveats(summary, arm, comparison)), step
+        decided,
+        why,
+        _evidence(summary, arm, comparison),
+        list(_caveats(summary, arm, comparison, reason)),
+        step,
     )
 
 
@@ -96,6 +102,18 @@ def first_reason(summary: Summary) -> tuple[ArmSummary | None, Reason | None]:
 
 def _name(text: str) -> str:
     return shortened(text, _NAME_WIDTH)
+
+
+def _as_sentence(clause: str, summary: Summary) -> str:
+    """With a full stop, and a capital unless it starts with an arm's name."""
+    named = len(summary.arms) > 1 and clause.startswith(tuple(arm.name[:10] for arm in summary.arms))
+    return f"{clause if named else clause[:1].upper() + clause[1:]}."
+
+
+def fix_counts(one: Comparison) -> str:
+    """As in "3 fixed, 1 still failing"."""
+    statuses = Counter(fix.status for fix in one.fixes)
+    return ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
 
 
 def _why_passed(summary: Summary, decided: Standing) -> str:
@@ -140,19 +158,38 @@ def finding_word(one: Comparison) -> str:
 
 
 def comparison_figures(one: Comparison) -> str:
-    """As in "Pass rate: main 92%, pr 86%, a change of −6 points [−9, −3] on 50 cases × 5 runs"."""
+    """As in "Pass rate: main 92%, pr 85.6%, a change of −6.4 points [−9.1, −3.7] on 50 cases × 5 runs"."""
     scale = Scale.of(one.metric)
-    old, new = (scale.value(mean) for mean in (one.baseline_mean, one.candidate_mean))
-    means = f"{_name(one.baseline)} {old}, {_name(one.candidate)} {new}"
-    change = scale.difference(one.difference, deciding_interval(one), unit=True)
+
+    def figure(value: float | None, change: bool = False) -> str:
+        if not scale.rates:
+            return scale.change(value) if change else scale.value(value)
+        return points(value, 1).removesuffix(".0") if change else percent(value, 1).replace(".0%", "%")
+
+    means = f"{_name(one.baseline)} {figure(one.baseline_mean)}, {_name(one.candidate)} {figure(one.candidate_mean)}"
+    change = figure(one.difference, True)
+    change += (" point" if change[1:] == "1" else " points") if scale.rates else ""
+    if finding_word(one) == "not worse":  # a one-sided bound decided that, and the interval may reach past it
+        change += f" ({worst_loss(one)})"
+    elif ends := deciding_interval(one):
+        change += f" [{figure(ends[0], True)}, {figure(ends[1], True)}]"
     size = sample(one.cases, one.runs, one.trials)
-    return f"{METRIC_NOUNS[one.metric].capitalize()}: {means}, a change of {change} on {size}."
+    compliant = ", without the non-compliant ones" if one.compliance else ""
+    return f"{METRIC_NOUNS[one.metric].capitalize()}: {means}, a change of {change} on {size}{compliant}."
 
 
-def _caveats(summary: Summary, arm: ArmSummary | None, comparison: Comparison | None) -> Iterator[str]:
+def worst_loss(one: Comparison) -> str:
+    loss = one.possible_loss or 0
+    return f"at worst a loss of {amount(one.metric, loss)}" if loss > 0 else "no loss even at worst"
+
+
+def _caveats(
+    summary: Summary, arm: ArmSummary | None, comparison: Comparison | None, reason: Reason | None
+) -> Iterator[str]:
     if selection := summary.selection:
         cases = max((one.cases for one in summary.arms), default=0)
-        if cases < selection.suite_cases:
+        said = reason is not None and f"{selection.suite_cases:,} cases" in reason.message
+        if cases < selection.suite_cases and not said:
             yield f"Partial run: {out_of(cases, selection.suite_cases)} cases."
         if selection.left_out_arms:
             yield f"Arms left out: {listed([_name(name) for name in selection.left_out_arms], 3)}."
@@ -173,11 +210,11 @@ def _separate_runs(one: Comparison, baseline: ArmSummary, candidate: ArmSummary)
         then, now = (datetime.fromtimestamp(time, UTC) for time in one.started)
         minutes, days = round(abs(now - then).total_seconds() / 60), abs(now.date() - then.date()).days
         age = counted(minutes, "minute") if minutes < 90 else counted(round(minutes / 60), "hour")
-        age = counted(days, "day") if minutes >= 24 * 60 else age
-        when = f" on {then.date()}, {age} {'before' if now >= then else 'after'} {new}"
+        age = counted(days, "day") if minutes >= 24 * 60 else age if minutes else "moments"
+        when = f" {age} {'earlier' if now >= then else 'later'} ({then.date()})"
     if one.stored:
-        model = f"{',' if when else ''} with {old_models}" if old_models and not one.different_models else ""
-        yield f"The baseline {old} is stored{f': it ran{when}{model}' if when or model else ''}."
+        model = f" on {old_models}" if old_models and not one.different_models else ""
+        yield f"Stored baseline{f', run{when}{model}' if when or model else ''}."
     elif one.different_days:
         yield f"Different days: {old} ran{when}."
     if one.different_models:

@@ -172,11 +172,9 @@ class Scale(NamedTuple):
     def change_span(self, ends: Interval | None) -> str:
         return points_span(ends) if self.rates or not ends else ", ".join(map(self.change, ends))
 
-    def difference(self, value: float | None, ends: Interval | None, unit: bool = False) -> str:
-        """As in "+5 [−2, +12]"; with `unit`, "+5 points [−2, +12]"."""
+    def difference(self, value: float | None, ends: Interval | None) -> str:
+        """As in "+5 [−2, +12]"."""
         middle = points(value, _span_digits(ends)) if self.rates and ends else self.change(value)
-        if unit and self.rates and _known(value):
-            middle += " point" if middle[1:] == "1" else " points"
         return f"{middle} [{self.change_span(ends)}]" if ends else middle
 
 

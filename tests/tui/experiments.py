@@ -129,7 +129,9 @@ def running(finished=170, **progress):
 
 def failing():
     reason = "The quota is exhausted. Add credit, then run `flipwatch resume`."
-    source = triage(60, Progress("stopped", None, 6, reason=reason, notes=["The server reported another model."]))
+    source = triage(
+        60, Progress("stopped", None, 6, reason=reason, notes=["The server reported another model."])
+    )
     source.results.trials.add(
         Trial(arm, case, 2, Outcome.ERROR, ErrorKind.QUOTA) for arm in range(2) for case in range(6, 12)
     )
@@ -155,6 +157,21 @@ def scored():
         results.trials.add(
             [Trial(arm, 0, run + 1, Outcome.SCORED, flags=flags, score=score, cost=0.5, digest=run)]
         )
+    return Held(results)
+
+
+def shared_with_a_suspect():
+    """B touches only c0, which it breaks; the cases that flip keep five runs from proving that."""
+    cases = [CaseInfo(f"c{case}") for case in range(20)]
+    design = Design("shared", [ArmInfo("A"), ArmInfo("B")], cases, 5, share=True, simulated=True)
+    results = Results(design, Progress(runs=5))
+    for arm, case, run in np.ndindex(2, 20, 5):
+        fails = arm == 1 if case == 0 else case > 4 and (case + run) % 2 == 0
+        flags = Flag.UNTOUCHED if arm and case else 0
+        results.trials.add([Trial(arm, case, run + 1, Outcome.SEV3 if fails else Outcome.PASS, flags=flags)])
+    results.confirm.add(
+        Trial(arm, 0, run + 1, Outcome.SEV3 if arm else Outcome.PASS) for arm, run in np.ndindex(2, 10)
+    )
     return Held(results)
 
 

@@ -1,15 +1,20 @@
 """The keys that reach the runner, on real experiment files."""
 
+import numpy as np
 import pytest
 
 from flipwatch.core.errors import StoreError
-from flipwatch.core.model.records import Outcome
-from flipwatch.core.model.results import Progress
+from flipwatch.core.model.records import Outcome, Trial
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress
+from flipwatch.core.model.trace import Trace
 from flipwatch.core.runner.background import Launch
 from flipwatch.core.runner.job import Job
 from flipwatch.core.runner.requests import request
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.store.lock import has_runner
+from flipwatch.core.store.run_config import RunConfig
+from flipwatch.core.store.writer import Writer
+from flipwatch.core.summary import summarise
 from tests.tui.experiments import SMALL, opened, text, until, write_triage
 
 AGENT = """
@@ -85,6 +90,31 @@ async def test_more_runs_takes_only_a_sensible_number(live, requests):
         await pilot.press("backspace", "1", "x", "2", "enter")
         await until(pilot, lambda: requests)
         assert requests == [("runs", 12)]
+
+
+async def test_runs_are_added_to_the_selected_case_alone(abandoned, requests):
+    async with opened(abandoned) as pilot:
+        await pilot.press("down", "down", "equals_sign")
+        assert "Only outage-03 runs" in text(pilot.app)
+        await pilot.press("enter")
+        await until(pilot, lambda: requests)
+        assert requests == [("runs", 5, 2)]
+
+
+async def test_more_runs_offers_the_number_that_would_settle_the_gate(tmp_path, requests):
+    design = Design("small", [ArmInfo("main"), ArmInfo("pr")], [CaseInfo(f"c{n}") for n in range(4)], 5)
+    writer = Writer.create(tmp_path / "small.flipwatch", design, RunConfig())
+    for arm, case, run in np.ndindex(2, 4, 5):
+        writer.add(Trial(arm, case, run + 1, Outcome.PASS), Trace())
+    writer.set_progress(Progress(runs=5))
+    writer.close()
+    with ExperimentFile(writer.path) as experiment:
+        more = summarise(experiment.results).comparisons[0].runs_to_settle - 5
+        async with opened(experiment, SMALL) as pilot:
+            assert f"{more} more runs of each case would probably settle it (press +)" in text(pilot.app)
+            await pilot.press("plus", "enter")
+            await until(pilot, lambda: requests)
+    assert requests == [("runs", more)] and more != 5
 
 
 @pytest.mark.parametrize(

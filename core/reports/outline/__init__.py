@@ -57,7 +57,7 @@ def sections(source: Source, summary: Summary) -> list[Section]:
         Section("Ranking", comparisons.ranking(summary)),
         Section("Scores", scores.spread(summary, arms)),
         *comparisons.sections(summary, arms),
-        Section("Families", comparisons.families(summary, arms)),
+        Section("Families", comparisons.families(summary, arms), detail=len(arms) == 2),
         Section("How sure", intervals.certainty(summary, unnamed), detail=True),
         Section("Can these arms be ranked?", scores.ranking(summary), detail=True),
         Section("Best of k attempts", scores.best_of(summary), detail=True),

@@ -1,6 +1,5 @@
 """Each candidate against the baseline, the ranking of many arms, and every family in every arm."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from flipwatch.core import wording
@@ -25,8 +24,14 @@ from flipwatch.core.reports.outline.blocks import (
     table,
 )
 from flipwatch.core.reports.outline.intervals import axis_around
-from flipwatch.core.wording import NO_FIGURE, SIMILAR_CASES, THIS_SUITE, Scale, counted
-from flipwatch.core.wording.conclusion import comparison_figures, deciding_interval, finding_word
+from flipwatch.core.wording import NO_FIGURE, SIMILAR_CASES, THIS_SUITE, Scale, amount, counted
+from flipwatch.core.wording.conclusion import (
+    comparison_figures,
+    deciding_interval,
+    finding_word,
+    fix_counts,
+    worst_loss,
+)
 
 _MOST_IN_FULL = FEW_ARMS - 1  # more comparisons than this share one table
 _TONES: dict[str | None, Tone] = {
@@ -41,7 +46,7 @@ def shown_comparisons(summary: Summary, arms: list[ArmSummary]) -> list[Comparis
     return [comparison for comparison in summary.comparisons if comparison.candidate in shown]
 
 
-def highlights(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
+def highlights(summary: Summary, arms: list[ArmSummary], count_fixes: bool = True) -> list[Block]:
     """What belongs beside the result: the cases touched and fixed, and the best of many arms."""
     blocks: list[Block] = []
     cases = {arm.name: arm.cases for arm in arms}
@@ -49,9 +54,8 @@ def highlights(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
         if one.touched is not None:
             touched = f"{len(one.touched):,} of {counted(cases[one.candidate], 'case')}"
             blocks.append(Paragraph(f"The change in {name(one.candidate)} touched {touched}."))
-        if statuses := Counter(fix.status for fix in one.fixes):
-            counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-            blocks.append(Paragraph(f"The chosen cases in {name(one.candidate)}: {counts}."))
+        if one.fixes and count_fixes:
+            blocks.append(Paragraph(f"The chosen cases in {name(one.candidate)}: {fix_counts(one)}."))
     if (ranked := summary.ranking) and ranked.arms:
         best, *others = ranked.arms
         tied = [arm.name for arm in others if arm.tied_with_best]
@@ -143,7 +147,11 @@ def _difference(one: Comparison) -> list[Block]:
         blocks.append(Plot(bars, (-reach, reach), (scale.change(-reach), scale.change(reach)), zero=True))
     method = ["paired by case" if one.paired else "unpaired", one.test]
     method.append(wording.p_value(one.p) if one.p is not None else "")
-    basis = f" The gate goes by the interval for {THIS_SUITE.label}." if len(bars) > 1 else ""
+    basis = f" The gate goes by {THIS_SUITE.label}." if len(bars) > 1 else ""
+    if one.possible_loss is not None and one.margin and one.finding not in ("better", "worse"):
+        basis += (
+            f" Its one-sided bound gives {worst_loss(one)}; the margin is {amount(one.metric, one.margin)}."
+        )
     unsteady = " Whole runs differ more than their trials explain, which widens it." if one.unsteady else ""
     finding = f"Finding: {finding_word(one)} ({'; '.join(filter(None, method))}).{basis}{unsteady}"
     return [*blocks, Paragraph(finding, "quiet")]
@@ -231,8 +239,16 @@ def _pairs(one: Comparison) -> list[Block]:
         return []
     baseline, candidate = name(one.baseline), name(one.candidate)
     rows = [
-        [f"{baseline} passed", f"{pairs.both:,}", Toned(f"{pairs.baseline_only:,} lost", "blocked")],
-        [f"{baseline} did not", Toned(f"{pairs.candidate_only:,} won", "pass"), f"{pairs.neither:,}"],
+        [
+            f"{baseline} passed",
+            f"{pairs.both:,}",
+            Toned(f"{pairs.baseline_only:,} lost", "blocked" if pairs.baseline_only else ""),
+        ],
+        [
+            f"{baseline} did not",
+            Toned(f"{pairs.candidate_only:,} won", "pass" if pairs.candidate_only else ""),
+            f"{pairs.neither:,}",
+        ],
     ]
     return [Table(["pairs of trials", f"{candidate} passed", f"{candidate} did not"], rows)]
 

@@ -60,11 +60,10 @@ def essentials(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
     alone = [Paragraph(text) for text in map(advice, arms) if text] if len(summary.arms) == 1 else []
     return [
         *_why_it_ended(summary),
-        *_arms_table(summary, arms),
+        *(chosen or _arms_table(summary, arms)),
+        *highlights(summary, arms, count_fixes=False),
         *others,
-        *highlights(summary, arms),
         *notes(summary),
-        *chosen,
         *alone,
     ]
 

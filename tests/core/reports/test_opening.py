@@ -34,7 +34,8 @@ def test_every_format_opens_with_the_same_three_lines():
     lines = first_lines(source)
     assert re.fullmatch(r"Blocked\. pr broke 3 cases that main passes: c47, c48, c49\.", lines[0])
     assert re.fullmatch(
-        r"Pass rate: main 100%, pr 94(\.0)?%, a change of −6(\.0)? points \[.+\] on 50 cases × 5 runs\.", lines[1]
+        r"Pass rate: main 100%, pr 94(\.0)?%, a change of −6(\.0)? points \[.+\] on 50 cases × 5 runs\.",
+        lines[1],
     )
     assert lines[2].startswith("Next: ")
     markdown = from_markdown("\n".join(report("md", source).splitlines()[:3])).text
@@ -50,7 +51,8 @@ def test_every_format_opens_with_the_same_three_lines():
 
 def test_a_pass_says_what_was_ruled_out():
     source = arms({"PPPPP": 50}, {"PPPPP": 49, "PPPPF": 1})
-    decision, _, step = first_lines(source)
+    decision, evidence, step = first_lines(source)
+    assert re.search(r"change of −0.4 points \(at worst a loss of [0-4]\.\d points\)", evidence)
     assert decision == "Pass. pr is not worse than main: a loss of 5 points or more is ruled out."
     assert step == "Next: ship it."
     assert "unproven" not in report("text", source)
@@ -69,7 +71,7 @@ def test_one_arm_with_no_floor_has_nothing_to_pass():
 def test_two_arms_are_advised_to_settle_the_comparison_with_a_command_that_does(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_triage(tmp_path / "my run.flipwatch").close()
-    undecided = arms({"PFPFP": 10, "PPPPP": 10}, {"FPFPP": 10, "PPPPP": 10}).results
+    undecided = arms({"PFPFP": 3, "FPFPF": 3, "PPPPP": 4}, {"FPFPP": 3, "PFPFF": 3, "PPPPP": 4}).results
     total = summarise(undecided).comparisons[0].runs_to_settle
     with ExperimentFile(tmp_path / "my run.flipwatch") as experiment:
         monkeypatch.setattr(experiment, "results", undecided)
@@ -96,7 +98,7 @@ def test_a_stored_baseline_gives_its_age_and_both_models():
     infos = [ArmInfo("main", started=START - 3 * DAY, stored="main.flipwatch"), ArmInfo("pr")]
     source = arms({"PPPPP": 20}, {"PPPPP": 20}, infos, created=START, columns={"model": [[[1]], [[1]]]})
     source.results.labels += ["m-0806", "m-1120"]
-    assert "The baseline main is stored: it ran on 2027-01-12, 3 days before pr, with m-0806." in first_lines(source)[1]
+    assert "Stored baseline, run 3 days earlier (2027-01-12) on m-0806." in first_lines(source)[1]
     source.results.trials["model"][source.results.trials["arm"] == 1] = 2
     assert "Different reported models: m-0806 for main, m-1120 for pr." in first_lines(source)[1]
 
@@ -106,7 +108,7 @@ def test_separate_experiments_say_when_they_ran_on_different_days():
         infos = [ArmInfo("main", started=START - apart), ArmInfo("pr", started=START)]
         return first_lines(arms({"PPPPP": 20}, {"PPPPP": 20}, infos))[1]
 
-    assert evidence(2 * DAY).startswith("Different days: main ran on 2027-01-13, 2 days before pr.")
+    assert evidence(2 * DAY).startswith("Different days: main ran 2 days earlier (2027-01-13).")
     assert evidence(60).startswith("Pass rate")
 
 
@@ -114,7 +116,7 @@ def test_a_partial_run_says_so_and_gives_each_chosen_case():
     infos = [ArmInfo("main", stored="main.flipwatch"), ArmInfo("pr")]
     source = arms({"F" * 8: 2}, {"P" * 8: 1, "F" * 8: 1}, infos, selection=Selection(50))
     lines = first_lines(source)
-    assert not lines[0].startswith("Pass") and lines[1].startswith("Partial run: 2 of 50 cases.")
+    assert lines[0] == "Undecided. Only 2 of the suite's 50 cases ran. Of those: 1 fixed, 1 still failing."
     short = " ".join(brief(source, summarise(source.results)).split())
     assert "c0 fixed 0/8 8/8" in short and "c1 still failing 0/8 0/8" in short
 

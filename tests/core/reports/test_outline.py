@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from flipwatch.core.model.records import Flag
+from flipwatch.core.model.records import Flag, Outcome
+from flipwatch.core.model.results import Regrading
 from flipwatch.core.readers import ReadOptions, open_results
 from tests.core.reports.test_formats import Page, from_markdown, report
 from tests.core.summary.made import from_text
-from tests.tui.experiments import Held, failing, triage
+from tests.tui.experiments import Held, failing, shared_with_a_suspect, triage
 
 
 def assert_says(source, *facts):
@@ -24,24 +25,18 @@ def assert_says(source, *facts):
         assert [fact for fact in facts if fact not in flowing] == []
 
 
-def test_the_answer_comes_first():
-    lines = report("text", triage()).splitlines()
-    assert lines[0] == "triage: BLOCKED"
-    assert lines[4].strip().startswith("Simulated")
-    assert "(24 cases × 6 runs, clustered by case); sev-1 count 0" in lines[6]
-
-
 def test_a_comparison_with_everything_run():
     assert_says(
         triage(control=True),
         "1 trial: refund-04 run 2",
-        "Case: refund-04. Owner: refund team.",
+        "refund-04. Owner: refund team.",
         "Waiting for a person's verdict: new billing-03 run 3.",
-        "143 of 144 trials graded; 1 error left out (1 timeout)",
+        "143 of 144 finished trials graded; 1 error left out (1 timeout)",
         "with errors as fails or as passes",
-        "outage 8 cases × 6 runs 39/48 · 81% [",
+        "outage 8 39/48 · 81% [",
         "pairs of trials new passed new did not",
         "exploratory",
+        "family cases old new change lost won",
         "similar cases",
         "this suite",
         "1 always fails: outage-06",
@@ -60,7 +55,8 @@ def test_a_stopped_run_says_why_and_how_much_is_missing():
         failing(),
         "stopped · 72 of 288 planned trials",
         "The quota is exhausted.",
-        "30 of 144 trials graded",
+        "30 of 36 finished trials graded",
+        "108 of 144 planned trials not run",
         "another model",
     )
 
@@ -68,7 +64,7 @@ def test_a_stopped_run_says_why_and_how_much_is_missing():
 def test_a_later_rule_an_unknown_price_and_cut_replies_are_marked():
     columns = {"input_tokens": 10, "flags": [[[Flag.TRUNCATED, Flag.REFUSED]]]}
     source = Held(from_text("PF", columns=columns, rule_applied_later=True))
-    assert_says(source, "(applied afterwards)", "cost unknown", "truncated replies 1", "refused 1")
+    assert_says(source, "was applied afterwards", "cost unknown", "truncated replies 1", "refused 1")
 
 
 def test_of_very_many_arms_the_blocked_ones_are_shown():
@@ -105,7 +101,7 @@ def test_a_lone_arm_is_answered_in_the_first_lines_and_no_row_is_all_zeros():
     lines = report("text", Held(from_text("PPPPP PPFPF FFFFF PPPE1 PPPPP"))).splitlines()
     top = " ".join(lines[:15])
     for fact in (
-        "BLOCKED",
+        "Blocked.",
         "Pass rate 67% [",
         "1 error left out",
         "Flip rate 40% [",
@@ -118,4 +114,37 @@ def test_a_lone_arm_is_answered_in_the_first_lines_and_no_row_is_all_zeros():
 
 
 def test_rounding_dust_is_no_share_of_the_variance():
-    assert_says(Held(from_text("PPP PFP")), "Variance: 100% between runs, 0% between cases")
+    assert_says(Held(from_text("PPP PFP")), "100% run noise, 0% case differences")
+
+
+def test_the_noise_split_agrees_with_the_advice_beside_it():
+    """One trial varies mostly by run, but the mean of eight varies mostly by case."""
+    runs = ["PPPPPPPF", "PFPFFFFF", "FPPPFPPP", "FFFPFFPF", "PPFPPPPP", "FPFFPFFP"]
+    text = " ".join(report("text", Held(from_text(" ".join(runs)))).split())
+    assert "case differences outweigh run noise" in text
+    assert int(re.search(r"(\d+)% run noise", text)[1]) < 50
+
+
+def test_a_cost_that_is_partly_unknown_is_a_lower_bound():
+    source = Held(from_text("PP", columns={"input_tokens": 10, "cost": [[[0.25, float("nan")]]]}))
+    assert_says(source, "2 trials · at least $0.25", "trials with no price 1")
+
+
+def test_regrading_lists_the_verdicts_that_changed():
+    regraded = Regrading("old.flipwatch", finished=True, changed=[(0, 1, 2, Outcome.SEV3)])
+    source = Held(from_text("PP PP", regraded=regraded))
+    assert_says(source, "Regraded: 1 verdict changed.", "trials of old.flipwatch", "A c1 2 sev-3 pass")
+
+
+def test_many_arms_are_ranked_and_the_cheapest_that_passes_is_named():
+    good, bad = " ".join(["PPPPP"] * 20), " ".join(["FFFFF"] * 10 + ["PPPPP"] * 10)
+    costs = [[[0.03]], [[0.02]], [[0.001]]]
+    source = Held(from_text(good, good, bad, columns={"cost": costs, "input_tokens": 10}))
+    assert_says(source, "The cheapest that passes is B.", "3 C 50% $0.0010 blocked")
+
+
+def test_shared_trials_and_fresh_runs_are_shown():
+    source = shared_with_a_suspect()
+    assert_says(source, "The change in B touched 1 of 20 cases.", "c0 broken 10/10 0/10")
+    page = Page(report("html", source)).text
+    assert "○○○○○" in page and "↳ fresh runs" in page and "✗" * 10 in page

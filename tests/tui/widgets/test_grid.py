@@ -3,12 +3,22 @@ import random
 import pytest
 from rich.cells import cell_len
 
-from flipwatch.core.model.records import Outcome, Trial
+from flipwatch.core.model.records import Outcome, Stage, Trial
 from flipwatch.core.model.results import ArmInfo, CaseInfo
 from flipwatch.core.model.rule import Scoring
 from flipwatch.tui.screens.trace import TraceScreen, TrialAt
 from flipwatch.tui.widgets.names import fit
-from tests.tui.experiments import SMALL, opened, plain, running, scored, text, triage, until
+from tests.tui.experiments import (
+    SMALL,
+    opened,
+    plain,
+    running,
+    scored,
+    shared_with_a_suspect,
+    text,
+    triage,
+    until,
+)
 
 
 def rows(pilot):
@@ -175,3 +185,13 @@ def test_a_fitted_name_has_exactly_its_width(seed):
     for _ in range(300):
         name, width = "".join(chance.choices("ab 日🙂é", k=chance.randrange(30))), chance.randrange(25)
         assert cell_len(fit(name, width)) == width
+
+
+async def test_untouched_trials_are_marked_and_a_suspects_fresh_runs_open():
+    async with opened(shared_with_a_suspect()) as pilot:
+        rows = [" ".join(row.strip("┃ ").split()) for row in text(pilot.app, "#grid").splitlines()]
+        assert "↳ fresh ●●●●●●●●●● 10/10 ✗✗✗✗✗✗✗✗✗✗ 0/10" in rows
+        assert "c1 ● ● ● ● ● 5/5 ○ ○ ○ ○ ○ 5/5" in rows
+        await pilot.press("down", "right_square_bracket", "enter")
+        await until(pilot, lambda: isinstance(pilot.app.screen, TraceScreen))
+        assert pilot.app.screen.trials == [TrialAt(1, 0, 1, Stage.CONFIRM)]
