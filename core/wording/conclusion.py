@@ -166,10 +166,12 @@ def comparison_figures(one: Comparison) -> str:
             return scale.change(value) if change else scale.value(value)
         return points(value, 1).removesuffix(".0") if change else percent(value, 1).replace(".0%", "%")
 
-    means = f"{_name(one.baseline)} {figure(one.baseline_mean)}, {_name(one.candidate)} {figure(one.candidate_mean)}"
+    pair = ((one.baseline, one.baseline_mean), (one.candidate, one.candidate_mean))
+    means = ", ".join(f"{_name(arm)} {figure(mean)}" for arm, mean in pair)
     change = figure(one.difference, True)
     change += (" point" if change[1:] == "1" else " points") if scale.rates else ""
-    if finding_word(one) == "not worse":  # a one-sided bound decided that, and the interval may reach past it
+    # A one-sided bound decides these two, and the two-sided interval may reach past the margin.
+    if finding_word(one) in ("not worse", "equivalent") and one.possible_loss is not None:
         change += f" ({worst_loss(one)})"
     elif ends := deciding_interval(one):
         change += f" [{figure(ends[0], True)}, {figure(ends[1], True)}]"

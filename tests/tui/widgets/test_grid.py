@@ -190,7 +190,7 @@ def test_a_fitted_name_has_exactly_its_width(seed):
 async def test_untouched_trials_are_marked_and_a_suspects_fresh_runs_open():
     async with opened(shared_with_a_suspect()) as pilot:
         rows = [" ".join(row.strip("┃ ").split()) for row in text(pilot.app, "#grid").splitlines()]
-        assert "↳ fresh ●●●●●●●●●● 10/10 ✗✗✗✗✗✗✗✗✗✗ 0/10" in rows
+        assert "↳ fresh runs ●●●●●●●●●● 10/10 ✗✗✗✗✗✗✗✗✗✗ 0/10" in rows
         assert "c1 ● ● ● ● ● 5/5 ○ ○ ○ ○ ○ 5/5" in rows
         await pilot.press("down", "right_square_bracket", "enter")
         await until(pilot, lambda: isinstance(pilot.app.screen, TraceScreen))

@@ -14,7 +14,7 @@ from flipwatch.tui.widgets.grid.cells import CURSOR, draw_fresh_runs, draw_runs
 from flipwatch.tui.widgets.names import fit, short
 
 _FEWEST_RUNS = 5  # that an arm shows before other arms scroll out of sight
-_SHORTEST_LABEL = 13
+_SHORTEST_LABEL = 14
 _SCORE_WIDTH = 6
 _GAP = 2
 
@@ -53,7 +53,7 @@ class _Columns(NamedTuple):
 def _columns(snapshot: Snapshot, width: int) -> _Columns:
     """When room is short, drop spacing first, then long names, counts, runs and arms."""
     arms, _, runs = snapshot.grid.shape
-    names = snapshot.index.longest_name + 4
+    names = max(snapshot.index.longest_name + 4, _SHORTEST_LABEL if snapshot.fresh_runs else 0)
     label = min(names, max(_SHORTEST_LABEL, width // 4))
     figure = (
         max(_SCORE_WIDTH, *map(len, map(score, snapshot.scores.span)))
@@ -141,10 +141,7 @@ class CaseRows:
         return parts
 
     def _fresh_runs(self, case: int, cursor_arm: int | None) -> list[Styled]:
-        label = fit(
-            f"{self._indent or ' '}↳ {'fresh runs' if self._columns.label > 14 else 'fresh'}",
-            self._columns.label,
-        )
+        label = fit(f"{self._indent[1:]}↳ fresh runs", self._columns.label)
         parts = [(label, "$muted" if cursor_arm is None else "bold $primary")]
         for arm in self.arms:
             drawn = draw_fresh_runs(self._snapshot.fresh_runs[case][arm], self._columns.block)
