@@ -136,7 +136,9 @@ def calls_to_name(kind: str, seed: int, *, hunt: bool, concurrency: int) -> int:
         losses[slot.case] += Outcome.PASS in (other, trial.outcome)
         return bool(broken(losses, 0 * losses, CASES, ALPHA).any())
 
-    results = Experiment(arms, WATCHED_RUNS, Rule(hunt=hunt), seed, concurrency).run(until=named)
+    results = Experiment(arms, WATCHED_RUNS, Rule(hunt=hunt), seed, concurrency, one_by_one=True).run(
+        until=named
+    )
     assert not hunt or {*map(str, victims)} & {*summarise(results).comparisons[0].broken_cases}
     return calls(results)
 

@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from flipwatch.core.model.records import Interval
-from flipwatch.core.stats.arrays import Bools, Floats, ratio
+from flipwatch.core.stats.arrays import Bools, Floats, Ints, ratio
 from flipwatch.core.stats.distributions import beta_quantile, chi2_tail, t_critical, t_tails
 from flipwatch.core.stats.reliability import Fold
 from flipwatch.core.stats.significance import normal_tails
@@ -149,7 +149,7 @@ def _variance_of_mean(fold: Fold) -> Floats:
 
 
 def _of_numbers(
-    noise: Noise, parts: Floats, freedoms: Floats, largest: float, baseline: Fold, cases: Bools
+    noise: Noise, parts: Floats, freedoms: Ints, largest: float, baseline: Fold, cases: Bools
 ) -> Noise:
     """Add Satterthwaite's degrees of freedom, and the size of a collapse: that of a typical value."""
     squares = np.square(baseline.mean[cases]) + baseline.squares[cases] / baseline.count[cases]

@@ -444,7 +444,7 @@ class _ComparisonChecks(_Checks):
         """A difference in the harness, the provider or compliance could pass for one between the arms."""
         old, new, pair = self.baseline, self.own, [0, self.arm]
         if rates := self._unequal(old.errors, old.trials, new.errors, new.trials):
-            cases = self.tally.errors[pair].any(axis=0)
+            cases = self.tally.errors[pair].sum(axis=0) > 0
             yield self.reason(
                 "confounded", "undecided", f"the error rates differ: {rates}", _RERUN_ERRORS, cases
             )

@@ -88,7 +88,7 @@ class Observations:
 
     @cached_property
     def _runs_made(self) -> list[int]:
-        made = (self.outcomes >= Outcome.ERROR.value).any(axis=1)
+        made = np.asarray((self.outcomes >= Outcome.ERROR.value).any(axis=1))
         return [int(np.flatnonzero(runs).max(initial=-1)) + 1 for runs in made]
 
     def planned_runs(self, arm: int) -> Runs:
