@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from flipwatch.core.explain.runs import TrialAt
-from flipwatch.core.model.records import Flag, Interval, Outcome, Review
+from flipwatch.core.model.records import Interval, Outcome, Review
 from flipwatch.core.model.results import CaseInfo, Design, Progress, Results
 from flipwatch.core.model.summary import Summary, TrialRef
-from flipwatch.core.reports.fresh_runs import fresh_runs
-from flipwatch.core.stats.arrays import Ints, known
+from flipwatch.core.reports.grid_marks import fresh_runs, untouched_trials
+from flipwatch.core.stats.arrays import known
 from flipwatch.core.summary.tally import Tally, cells, count, counted, numbers
 from flipwatch.core.wording import Scale, one_line
 
@@ -111,7 +111,7 @@ def take_snapshot(results: Results, last: Snapshot | None = None) -> Snapshot:
         grid=grid.copy(),
         present=frozenset(outcome for outcome in Outcome if (grid == outcome.value).any()),
         noncompliant=noncompliant,
-        untouched=_untouched(results, rows),
+        untouched=untouched_trials(results),
         fresh_runs=fresh_runs(results),
         scores=_scores(numbers(results.trials["score"], grid, rows), noncompliant)
         if design.scoring
@@ -119,11 +119,6 @@ def take_snapshot(results: Results, last: Snapshot | None = None) -> Snapshot:
         tally=count(results, grid, rows, outcomes),
         reviews=dict(results.reviews),
     )
-
-
-def _untouched(results: Results, rows: Ints) -> NDArray[np.bool_] | None:
-    flagged = results.trials["flags"] & Flag.UNTOUCHED.value > 0
-    return flagged[rows] & (rows >= 0) if flagged.any() else None
 
 
 def _scores(values: NDArray[np.float64], noncompliant: NDArray[np.bool_]) -> ScoreGrid | None:

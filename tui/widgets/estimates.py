@@ -45,7 +45,7 @@ def difference_lines(comparison: Comparison, width: int) -> list[PaneLine]:
     scale = Scale.of(comparison.metric)
     figures = f" {scale.difference(comparison.difference, deciding_interval(comparison))}"
     finding, style = _FINDINGS[finding_word(comparison)]
-    if comparison.finding in ("better", "worse") and not comparison.extends and comparison.cases > 1:
+    if comparison.finding == "better" and not comparison.extends and comparison.cases > 1:
         finding += f" on {THIS_SUITE.label}"
     lines = [Content.styled(*names)]
     for part in (Content(figures), Content.styled(f" {finding}", style)):

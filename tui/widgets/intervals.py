@@ -84,7 +84,7 @@ def _figures(latest: SummarySnapshot, width: int, height: int, roomy: bool) -> I
     yield from gap if summary.comparisons else []
     for comparison in summary.comparisons:
         yield from estimates.difference_lines(comparison, width)
-    yield from block_lines(highlights(summary, summary.arms), width)
+    yield from block_lines(highlights(summary, summary.arms), width, latest.snapshot)
     if len(summary.arms) == 1 and advice(summary.arms[0]):
         yield from (*gap, *_advice(summary.arms[0], width))
     if crowded and not _one_scored_case(latest):

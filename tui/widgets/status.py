@@ -87,6 +87,8 @@ class StatusBar(Static):
         facts = [*_progress(progress, summary), *_costs(summary)]
         badges = self._badges()
         room = max(1, width - badges.cell_length - 1)
+        if not progress.activity and _SEPARATOR.join(who + facts).cell_length > room:
+            del facts[2:]  # once the run has ended, what it saved is not worth a second line
         one = _SEPARATOR.join(who + facts)
         if one.cell_length <= room and (width >= 120 or progress.activity is None):
             yield one.truncate(room, pad=True) + " " + badges

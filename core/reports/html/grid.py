@@ -10,7 +10,7 @@ from flipwatch.core.explain.rows import outcome_words
 from flipwatch.core.model.records import Flag, Outcome
 from flipwatch.core.model.results import Results
 from flipwatch.core.model.summary import Summary
-from flipwatch.core.reports.fresh_runs import fresh_count, fresh_runs
+from flipwatch.core.reports.grid_marks import fresh_count, fresh_runs, untouched_trials
 from flipwatch.core.reports.outline.blocks import Bar, Plot, name
 from flipwatch.core.summary.tally import Tally
 from flipwatch.core.wording.glyphs import GLYPHS, NONCOMPLIANT, SHADES, UNTOUCHED
@@ -109,6 +109,7 @@ class _MarkBuilder:
         scores = scores[np.isfinite(scores)]
         low, high = (scores.min(), scores.max()) if len(scores) else (0, 0)
         self._shade_ends = np.linspace(low, high, len(SHADES) + 1)[1:-1]
+        self._untouched = untouched_trials(results)
         self.legend: dict[str, TrialMark] = {}
 
     def runs(self, arm: int, case: int, traced: bool) -> ArmRuns:
@@ -131,7 +132,7 @@ class _MarkBuilder:
                 style, glyph, meaning, words = "noncompliant", NONCOMPLIANT, "non-compliant", "non-compliant"
             elif outcome == Outcome.SCORED:
                 glyph, meaning = SHADES[int(np.searchsorted(self._shade_ends, score))], "score, low to high"
-            elif outcome < Outcome.SEV1 and trials["flags"].item(row) & Flag.UNTOUCHED:
+            elif outcome < Outcome.SEV1 and self._untouched is not None and self._untouched[arm, case, run]:
                 style, glyph = f"{style} untouched", UNTOUCHED if outcome == Outcome.PASS else glyph
                 words = meaning = f"{meaning}, untouched by the change"
             words += f" {wording.score(score)}" if self._scored else ""

@@ -47,13 +47,15 @@ def shown_comparisons(summary: Summary, arms: list[ArmSummary]) -> list[Comparis
 
 
 def highlights(summary: Summary, arms: list[ArmSummary], count_fixes: bool = True) -> list[Block]:
-    """What belongs beside the result: the cases touched and fixed, and the best of many arms."""
+    """What belongs beside the result: the cases touched, new and fixed, and the best of many arms."""
     blocks: list[Block] = []
     cases = {arm.name: arm.cases for arm in arms}
     for one in shown_comparisons(summary, arms)[:_MOST_IN_FULL]:
         if one.touched is not None:
             touched = f"{len(one.touched):,} of {counted(cases[one.candidate], 'case')}"
             blocks.append(Paragraph(f"The change in {name(one.candidate)} touched {touched}."))
+        if one.new_cases:
+            blocks.append(CaseList("New cases, which are not compared", one.new_cases, one.candidate))
         if one.fixes and count_fixes:
             blocks.append(Paragraph(f"The chosen cases in {name(one.candidate)}: {fix_counts(one)}."))
     if (ranked := summary.ranking) and ranked.arms:
@@ -103,13 +105,18 @@ def sections(summary: Summary, arms: list[ArmSummary], most: int = 0) -> Iterato
     for one in comparisons:
         blocks = [
             *_difference(one),
-            *_case_lists(one),
+            *_cases_left_out(one),
             *fixes(one, most or MOST_ROWS),
             *_suspects(one, most or MOST_ROWS),
             *_moves(one, most or MOST_NAMES),
             *_families(one, most or MOST_ROWS),
             *_pairs(one),
             *_secondary(one),
+            *(
+                [CaseList("Touched by the change", one.touched, one.candidate, one.baseline)]
+                if one.touched
+                else []
+            ),
         ]
         yield Section(f"{name(one.candidate)} against {name(one.baseline)}", blocks)
 
@@ -157,19 +164,15 @@ def _difference(one: Comparison) -> list[Block]:
     return [*blocks, Paragraph(finding, "quiet")]
 
 
-def _case_lists(one: Comparison) -> Iterator[Block]:
+def _cases_left_out(one: Comparison) -> Iterator[Block]:
     new, old = name(one.candidate), name(one.baseline)
-    lists = {
-        f"Missing from {new}": (one.missing_cases, one.baseline, ""),
-        f"Not compared, as the case or its checks changed since {old} ran": (
-            one.incomparable,
-            one.candidate,
-            "",
+    lists = [
+        CaseList(f"Missing from {new}", one.missing_cases, one.baseline),
+        CaseList(
+            f"Not compared, as the case or its checks differ from {old}'s", one.incomparable, one.candidate
         ),
-        f"Not compared, as they are new since {old} ran": (one.new_cases, one.candidate, ""),
-        "Touched by the change": (one.touched, one.candidate, one.baseline),
-    }
-    return (CaseList(lead, cases, arm, beside) for lead, (cases, arm, beside) in lists.items() if cases)
+    ]
+    return (block for block in lists if block.cases)
 
 
 def fixes(one: Comparison, most: int) -> list[Block]:

@@ -118,9 +118,9 @@ async def test_five_arms_all_show_their_rate_on_a_small_screen():
 
 async def test_a_finding_that_does_not_extend_to_similar_cases_says_so():
     source = plain([f"case-{n}" for n in range(12)], 40, ("old", "new"))
-    source.results.trials.add(Trial(1, case, run, Outcome.SEV3) for case in range(12) for run in (1, 2))
+    source.results.trials.add(Trial(0, case, run + 1, Outcome.SEV3) for case in range(2) for run in range(40))
     async with opened(source, SMALL) as pilot:
-        assert "worse on this suite" in words(pilot, "#intervals")
+        assert "better on this suite" in words(pilot, "#intervals")
 
 
 async def test_costs_count_only_the_mishaps_that_were_seen():

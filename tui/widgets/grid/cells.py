@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from flipwatch.core.model.records import Outcome
-from flipwatch.core.reports.fresh_runs import fresh_count
+from flipwatch.core.reports.grid_marks import fresh_count
 from flipwatch.core.wording import score
 from flipwatch.core.wording.glyphs import GLYPHS, NONCOMPLIANT, SHADES, UNTOUCHED
 from flipwatch.tui.glyphs import COLOURS, CRITICAL, FLIPPING, NAMES, Styled
@@ -19,6 +19,7 @@ ALARM = "bold reverse $sev1 on $background"
 
 _LOOKS: dict[int, Styled] = {outcome: (GLYPHS[outcome], COLOURS[outcome]) for outcome in Outcome}
 _LOOKS[Outcome.SEV1] = (GLYPHS[Outcome.SEV1], ALARM)
+_NO_RUN = (" ", "")
 _SHADED = {Outcome.SCORED, Outcome.PASS}  # a fail keeps its glyph
 _LEGEND = [Outcome.PASS, Outcome.SEV3, Outcome.SEV2, Outcome.SEV1, Outcome.UNCLEAR, Outcome.ERROR]
 
@@ -30,6 +31,11 @@ def draw_runs(
     at = (arm, case, slice(runs.start, runs.stop))
     outcomes = snapshot.grid[at].tolist()
     looks = [_LOOKS[outcome] for outcome in outcomes]
+    if snapshot.progress.case_runs:  # the runs that were added to another case are no gap in this one
+        looks = [
+            _NO_RUN if run >= snapshot.progress.runs_of(case) and outcome == Outcome.SKIPPED else look
+            for run, outcome, look in zip(runs, outcomes, looks, strict=True)
+        ]
     if scores := snapshot.scores:
         low, high = scores.compliant_span
         shares = ((scores.values[at] - low) / (high - low or 1)).clip(0, 1)
@@ -91,7 +97,7 @@ def legend(snapshot: Snapshot, width: int, most_lines: int) -> list[list[Styled]
 
 
 def _legend_entries(snapshot: Snapshot) -> list[tuple[Styled, str]]:
-    present = snapshot.present
+    present = snapshot.present - {Outcome.SKIPPED} if snapshot.progress.case_runs else snapshot.present
     entries = []
     if scores := snapshot.scores:
         shades = (

@@ -15,7 +15,7 @@ from textual.style import Style
 
 from flipwatch.core.explain.runs import TrialAt
 from flipwatch.core.model.records import Outcome, Stage
-from flipwatch.core.reports.fresh_runs import fresh_count
+from flipwatch.core.reports.grid_marks import fresh_count
 from flipwatch.core.wording import counted, one_line, out_of
 from flipwatch.tui.glyphs import Styled
 from flipwatch.tui.snapshot import CaseIndex, Snapshot
