@@ -276,7 +276,7 @@ def _design(tables: Sequence[ResultTable], arms: Arms, cases: Cases) -> Design:
         hunt = any(one.rule.hunt for one in experiments)
         design.rule = replace(last.rule, adaptive=False, hunt=hunt, stop_early=last.rule.stop_early or peeked)
         design.seed, design.selection = last.seed, last.selection
-        design.rule_applied_later = design.combined = True
+        design.rule_applied_later = True
     design.scoring = next((one.scoring for one in reversed(experiments or designs) if one.scoring), None)
     design.simulated = any(one.simulated for one in designs)
     design.judged = any(one.judged for one in designs)

@@ -211,7 +211,7 @@ def test_cases_that_changed_between_experiments_are_incomparable(tmp_path):
     new = night(tmp_path / "new.flipwatch", {"a": "1", "b": "2", "c": "2"}, created=200.0, commit="bbb")
     with closing(opened(old, new)) as source:
         design = source.results.design
-    assert (design.incomparable, design.combined) == (["b"], True)
+    assert design.incomparable == ["b"]
     assert [(arm.started, arm.commit) for arm in design.arms] == [(100.0, "aaa"), (200.0, "bbb")]
 
 
