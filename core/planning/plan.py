@@ -1,5 +1,8 @@
 """How many cases and runs a question needs, and what they will cost."""
 
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
 from math import ceil, sqrt
 from typing import Literal
 
@@ -10,17 +13,20 @@ from flipwatch.core.errors import FlipwatchError
 from flipwatch.core.model.results import Results
 from flipwatch.core.model.rule import Rule
 from flipwatch.core.model.summary import Gain, Gap, Summary
+from flipwatch.core.stats.difference import NORMAL, Noise
 from flipwatch.core.stats.reliability import Fold
 from flipwatch.core.summary import summarise
 from flipwatch.core.summary.analysis import Analysis
-from flipwatch.core.summary.stopping import headline_metric, stated_margin
+from flipwatch.core.summary.looks import SETTLING_CHANCE
+from flipwatch.core.summary.stopping import alpha_each, headline_metric, stated_margin
 
 POWER = 8  # (1.96 + 0.84)²: four chances in five of finding the gap, at α = 0.05
-FEWEST_CASES = 6  # with fewer, no assignment of signs is rare enough
+FEWEST_CASES = 6  # with fewer, the test across cases can never be significant
 LOST_CASES = 2  # what the test pays for estimating the spread from the cases themselves
 USUAL_RUN_SHARE = 0.25  # of a pass rate's variance, where nothing is known of the suite
 USUAL_SIZE = (50, 5)
 SMALLEST = 1e-12
+MOST_RUNS = 10**15
 
 
 class Assumptions(Struct, kw_only=True):
@@ -35,11 +41,17 @@ class Assumptions(Struct, kw_only=True):
     runs: int
     min_runs: int = Rule().min_runs
     gap: float
+    margin: float  # the rule's, where results give one; else the gap
+    typical_score: float = 0.0  # what a trial loses if it collapses to 0; 0 where that is not known
+    alpha: float = Rule().alpha
+    alpha_each: float = Rule().alpha  # each candidate's share of it
     price: float | None = None  # dollars a trial
     assumed: list[str] = []  # what was neither given nor measured
 
 
 class Size(Struct):
+    """The size and price of an experiment."""
+
     cases: int
     runs: int
     trials: int
@@ -55,7 +67,12 @@ class Width(Struct):
 
 
 class Plan(Struct, kw_only=True):
+    """The sizes that a question needs. Each gives its answer about four times in five."""
+
     assumptions: Assumptions
+    to_pass: Size | None  # two arms on these cases, for a harmless change to pass the gate
+    to_find: Size | None  # likewise, for the gap to be found on this suite
+    # The next two are for the test across cases, which `require = "better"` asks for too.
     same_cases: Size | None  # two arms on these cases; None when no number of runs would do
     other_sizes: list[Size]  # two arms, with as many cases as it takes
     now: Width
@@ -84,7 +101,7 @@ def plan(results: Results | None, given: Given) -> Plan:
     if not all(SMALLEST <= value <= 1 / SMALLEST for value in structs.astuple(given) if value):
         raise FlipwatchError("every number of a plan must be 0, or lie between 1e-12 and 1e12")
     if results is None:
-        return plan_for(_assume(given, Given(), Rule().rate_margin))
+        return plan_for(_assume(given, Given(), Rule().default_margin))
     summary = summarise(results)
     found = plan_for(_measured(Analysis(results), summary, given))
     if summary.scores:
@@ -105,7 +122,8 @@ def _measured(analysis: Analysis, summary: Summary, given: Given) -> Assumptions
         runs=max(arm.runs for arm in arms),
         price=None if None in prices else sum(price or 0 for price in prices) / len(prices) + judging,
     )
-    gap = stated_margin(analysis.design, metric) or Rule().rate_margin
+    stated = stated_margin(analysis.design, metric)
+    gap = stated or Rule().default_margin
     if metric == "pass":
         # Both from one arm, the noisiest: the variance between cases is what the one leaves of the other.
         arm, fold = max(zip(arms, folds, strict=True), key=lambda each: each[1].run_variance() or 0)
@@ -115,13 +133,14 @@ def _measured(analysis: Analysis, summary: Summary, given: Given) -> Assumptions
         raise FlipwatchError(f"{summary.name} has one run of each case, which shows no spread: give --sd")
     else:
         seen.sd, seen.case_sd = sqrt(run or 0), None if case is None else sqrt(case)
-        if (
-            gap == Rule().rate_margin and summary.scores
-        ):  # the default margin means nothing on a score's scale
+        if not stated and summary.scores:
             widest = max((each.gap for each in summary.scores.gaps), default=0)
             gap = next(size for size in (widest, given.sd, seen.sd, gap) if size and size >= SMALLEST)
     found = _assume(given, seen, gap)
-    found.min_runs = analysis.design.rule.min_runs
+    found.min_runs, found.alpha = analysis.design.rule.min_runs, analysis.design.rule.alpha
+    found.margin, found.alpha_each = analysis.observations.margin(metric), alpha_each(analysis.design)
+    if metric != "pass":
+        found.typical_score = analysis.observations.typical(metric)
     found.difference_variance = max(
         (_difference_variance(folds[0], f, found.gap) for f in folds[1:]), default=0.0
     )
@@ -159,6 +178,7 @@ def _assume(given: Given, seen: Given, gap: float) -> Assumptions:
         cases=known.cases or (1 if scored and not known.case_sd else USUAL_SIZE[0]),
         runs=known.runs or USUAL_SIZE[1],
         gap=known.gap or gap,
+        margin=known.gap or gap,
         price=known.price,
     )
     if scored:
@@ -209,6 +229,8 @@ def plan_for(basis: Assumptions) -> Plan:
     noisy = basis.run_variance / runs > basis.case_variance and basis.mean not in (0, 1)
     return Plan(
         assumptions=basis,
+        to_pass=_to_pass(basis),
+        to_find=_to_find(basis, noise),
         same_cases=same_cases,
         other_sizes=others if cases > 1 else [],
         now=_width(basis, cases, runs),
@@ -217,6 +239,37 @@ def plan_for(basis: Assumptions) -> Plan:
         advice="runs" if cases == 1 or noisy else "cases",
         for_half_width=_size(basis, *((_up(spread), runs) if cases > 1 else (1, _up(spread))), arms=1),
     )
+
+
+def _to_pass(basis: Assumptions) -> Size | None:
+    def passes(noise: Noise, luck: float) -> bool:
+        return replace(noise, mean=-luck).lowest(basis.alpha) > -basis.margin
+
+    return _fewest_runs(basis, 2 * basis.run_variance, 1, passes)
+
+
+def _to_find(basis: Assumptions, variance: float) -> Size | None:
+    def finds(noise: Noise, luck: float) -> bool:
+        return replace(noise, mean=basis.gap - luck).interval(basis.alpha_each / 2)[0] > 0
+
+    return _fewest_runs(basis, variance, basis.min_runs, finds)
+
+
+def _fewest_runs(
+    basis: Assumptions, variance: float, least: int, decides: Callable[[Noise, float], bool]
+) -> Size | None:
+    """By the gate's own bounds, given a pair of trials' variance and the bad luck of one time in five."""
+
+    def enough(runs: int) -> bool:
+        trials = basis.cases * runs
+        if basis.metric == "pass":
+            noise = Noise(0.0, variance / trials, trials, least_variance=1 / trials**2)
+        else:
+            noise = Noise(0.0, variance / trials, trials, max(1, trials - 1), collapse=basis.typical_score)
+        return decides(noise, NORMAL.inv_cdf(SETTLING_CHANCE) * sqrt(noise.variance))
+
+    runs = bisect_left(range(MOST_RUNS), True, lo=max(2, least), key=enough)
+    return _size(basis, basis.cases, runs, arms=2) if runs < MOST_RUNS else None
 
 
 def _comparison_variances(basis: Assumptions) -> tuple[float, float]:

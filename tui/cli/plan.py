@@ -33,7 +33,7 @@ _COUNT = click.IntRange(1)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @reads_results
 def plan(load: Callable[[], "Source | None"], as_json: bool, **numbers: Any) -> None:
-    """Say how many cases and runs a gap needs, and the cost.
+    """Say how many cases and runs a decision needs, and the cost.
 
     Works from earlier results, from plain numbers, or from both: a number replaces what the results say.
     """

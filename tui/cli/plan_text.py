@@ -15,7 +15,8 @@ from flipwatch.core.wording import amount
 def plan_sections(plan: Plan, results: Results | None) -> list[Section]:
     basis = plan.assumptions
     return [
-        Section(f"To detect a gap of {amount(basis.metric, basis.gap)} between two arms", _comparison(plan)),
+        Section("For the gate to decide", _gate(plan)),
+        Section(f"To show a gap of {amount(basis.metric, basis.gap)} across cases", _comparison(plan)),
         Section("More runs, or more cases?", _widths(plan)),
         Section("Runs for each gap", ranking(summarise(results)) if results and plan.gaps else []),
         Section("Based on", _basis(basis, results)),
@@ -28,14 +29,30 @@ def _cells(size: Size) -> list[str]:
 
 
 def _titles(plan: Plan) -> list[str]:
-    return ["cases", "runs", "trials", *["cost"] * (plan.assumptions.price is not None)]
+    return ["cases", "runs", "trials", *([] if plan.assumptions.price is None else ["cost"])]
+
+
+def _gate(plan: Plan) -> list[Block]:
+    basis = plan.assumptions
+    sizes = {
+        "to pass a harmless change": plan.to_pass,
+        f"to find a gap of {amount(basis.metric, basis.gap)}": plan.to_find,
+    }
+    rows = [[label, *_cells(size)] for label, size in sizes.items() if size]
+    margin = amount(basis.metric, basis.margin)
+    note = (
+        f"With a margin of {margin}, each does so about four times in five. Runs added later count for less."
+    )
+    return [Table(["both arms", *_titles(plan)], rows), Paragraph(note)]
 
 
 def _comparison(plan: Plan) -> list[Block]:
     cases, same = plan.assumptions.cases, plan.same_cases
+    if cases == 1:
+        return []
     rows = [["with the cases you have", *_cells(same)]] if same else []
     rows += [[f"with {wording.counted(size.runs, 'run')}", *_cells(size)] for size in plan.other_sizes]
-    note = "That finds the gap about four times in five, at α 0.05."
+    note = 'That shows it about four times in five, at α 0.05, as `require = "better"` asks.'
     if not same:
         why = (
             f"the test needs {FEWEST_CASES}" if cases < FEWEST_CASES else "a gap falls too unevenly on so few"
@@ -62,11 +79,12 @@ def _widths(plan: Plan) -> list[Block]:
     advice = (
         wording.advice(Layers(basis.run_variance, basis.case_variance, plan.advice)) + " " if many else ""
     )
+    scope = " on similar cases" if many else ""
     price = "" if size.cost is None else f", at {wording.money(size.cost)}"
     return [
         Table(header, [row(label, width) for label, width in sizes.items() if width]),
         Paragraph(
-            f"{advice}To know one arm within ±{amount(basis.metric, basis.gap)}{' on similar cases' * many} "
+            f"{advice}To know one arm within ±{amount(basis.metric, basis.gap)}{scope} "
             f"takes {wording.sample(size.cases, size.runs)}{price}."
         ),
     ]
@@ -80,7 +98,8 @@ def _basis(basis: Assumptions, results: Results | None) -> list[Block]:
         )
     else:
         spread = f"sd {wording.score(sqrt(basis.run_variance))} between runs"
-        spread += f", {wording.score(sqrt(basis.case_variance))} between cases" * (basis.cases > 1)
+        if basis.cases > 1:
+            spread += f", {wording.score(sqrt(basis.case_variance))} between cases"
     simulated = wording.SIMULATED if results and results.design.simulated else ""
     price = "unknown; give --trial-cost" if basis.price is None else f"{wording.money(basis.price)} a trial"
     lines = [
