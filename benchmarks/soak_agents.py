@@ -3,7 +3,6 @@
 python -m benchmarks.soak_agents [TRIALS [KILLS]]
 """
 
-import json
 import random
 import subprocess
 import sys
@@ -138,8 +137,8 @@ def _left_behind(scratch):
 def main(trials=8000, kills=20):
     with tempfile.TemporaryDirectory() as folder:
         found = soak(Path(folder), trials, kills)
-    print(json.dumps(vars(found), indent=1))
-    sys.exit(found != AgentSoak(trials, 0, 0, 0, 0, DECIDING_CALL, 0, []))
+    print(found)
+    sys.exit(0 if found == AgentSoak(trials, 0, 0, 0, 0, DECIDING_CALL, 0, []) else 1)
 
 
 if __name__ == "__main__":

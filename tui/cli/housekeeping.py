@@ -24,41 +24,50 @@ def list_experiments(as_json: bool, everything: bool) -> None:
     from flipwatch.core.wording import one_line, printable
     from flipwatch.tui.plain import say
 
-    rows = [_overview(path) for path in experiments()[: None if everything else 20]]
+    overviews = [_overview(path) for path in experiments()[: None if everything else 20]]
     if as_json:
-        click.echo(json.dumps(rows, indent=2))
-    elif not rows:
+        click.echo(json.dumps([fields for fields, _ in overviews], indent=2))
+    elif not overviews:
         say("No experiments yet. Try `flipwatch demo`.")
     else:
-        table = [["STARTED", "NAME", "STATUS", "TRIALS", "FILE"]]
-        for row in rows:
+        table = [["STARTED", "NAME", "STATUS", "TRIALS", "RESULT", "DECISION", "FILE"]]
+        for row, in_words in overviews:
             started = (
                 time.strftime("%Y-%m-%d %H:%M", time.localtime(row["created"])) if row["created"] else ""
             )
             trials = f"{row['trials']:,}/{row['planned']:,}" if row["planned"] else ""
-            table.append([started, one_line(row["name"], 30), row["status"], trials, printable(row["path"])])
+            table.append(
+                [started, one_line(row["name"], 30), row["status"], trials, *in_words, printable(row["path"])]
+            )
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         for line in table:
             click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-def _overview(path: Path) -> dict[str, Any]:
+def _overview(path: Path) -> tuple[dict[str, Any], tuple[str, str]]:
+    """Return an experiment's JSON fields, and its result and decision in words. The mean is its last arm's."""
     from flipwatch.core.store.experiment import ExperimentFile
+    from flipwatch.core.summary import summarise
+    from flipwatch.core.wording import Scale
+    from flipwatch.core.wording.conclusion import standing
 
     row = {"path": str(path), "name": path.stem, "status": "unreadable"}
     try:
         with ExperimentFile(path) as experiment:
             results = experiment.results
     except FlipwatchError:
-        return row | dict.fromkeys(("created", "trials", "planned"))
-    design, progress = results.design, results.progress
-    return row | {
+        return row | dict.fromkeys(("created", "trials", "planned", "mean", "decision")), ("", "")
+    design, summary = results.design, summarise(results)
+    fields = row | {
         "name": design.name,
-        "status": "paused" if progress.activity == "paused" else progress.status,
+        "status": "paused" if results.progress.activity == "paused" else summary.status,
         "created": design.created,
-        "trials": len(results.trials),
-        "planned": len(design.arms) * len(design.cases) * progress.runs,
+        "trials": summary.trials,
+        "planned": summary.planned,
+        "mean": summary.arms[-1].mean,
+        "decision": summary.decision,
     }
+    return fields, (Scale(rates=not design.scoring).value(summary.arms[-1].mean), standing(summary))
 
 
 @click.command()

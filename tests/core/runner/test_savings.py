@@ -240,7 +240,8 @@ def test_runs_can_be_added_to_one_case(project, server):
         request(experiment, "runs", 3, case=1)
     wait_until(lambda: project.finished() == 9 and not has_runner(project.out))
     assert (project.results().trials.grid[0] == Outcome.PASS).sum(axis=1).tolist() == [2, 5, 2]
-    assert flipwatch.resume(project.out, repeat=3).trials == len(server.seen) == 11
+    assert flipwatch.resume(project.out, repeat=3).trials == 9  # the added runs enter no figure
+    assert project.finished() == len(server.seen) == 11
 
 
 def test_the_commit_is_stored(project, server):

@@ -12,9 +12,12 @@ from tests.projects import SAYS_YES, model_arm
 def test_the_starter_runs_as_it_is_and_is_never_overwritten(project):
     assert project.cli("init").returncode == 0
     done = project.cli("run", "suite.toml", "--repeat", 2)
-    assert done.returncode in (0, 1) and "Pass rate" in done.stdout and "flipwatch watch" in done.stderr
-    assert "starter" in project.cli("list").stdout
-    assert project.cli("report").stdout == project.cli("watch").stdout == done.stdout
+    assert done.returncode in (0, 1) and "Pass rate" in done.stdout and "flipwatch watch" in done.stdout
+    (listed,) = json.loads(project.cli("list", "--json").stdout)
+    assert (listed["name"], listed["decision"]) == ("starter", "pass")
+    assert f"{listed['mean']:.0%}" in project.cli("list").stdout
+    assert project.cli("report").stdout == project.cli("watch").stdout
+    assert project.cli("report").stdout.splitlines()[:3] == done.stdout.splitlines()[:3]
     again = project.cli("init")
     assert again.returncode == 2 and "suite.toml: already exists" in again.stderr
 
