@@ -31,8 +31,8 @@ _NUMPY_SEED_BITS = 128
 _RANDOM = "seeds or draws random numbers"
 # What these packages import only at their first call, which every fork would otherwise repeat.
 _IMPORTED_LATE = {
-    "openai": ("openai.resources.chat", "openai.resources.responses"),
-    "anthropic": ("anthropic.resources.messages",),
+    "openai": ("openai.resources.chat.chat", "openai.resources.responses.responses"),
+    "anthropic": ("anthropic.resources.messages.messages",),
     "httpx": ("httpcore",),
     "httpx2": ("httpcore2",),
     "anyio": ("anyio._backends._asyncio",),
