@@ -60,9 +60,9 @@ def conclude(summary: Summary) -> Conclusion:
     if summary.unlike_files:
         why, step = summary.unlike_files[0].sentence, NextStep("see when it changed", "history")
     elif reason:
-        why, step = _as_sentence(reason.message, summary), _next_step(summary, reason)
+        why, step = _as_sentence(reason.message, summary), _next_step(summary, reason, comparison)
         if comparison and comparison.fixes and reason.rule == "missing_cases":
-            why = f"{why} Of those: {fix_counts(comparison)}."
+            why = f"{why} Of those: {_fix_counts(comparison)}."
     else:
         why, step = _why_passed(summary, decided), _after_pass(summary, decided)
     return Conclusion(
@@ -82,7 +82,7 @@ def standing(summary: Summary, arm: ArmSummary | None = None) -> Standing:
     return "measured" if decision == "pass" and alone and all(one is None for one in floors) else decision
 
 
-def runs_to_settle(summary: Summary) -> int | None:
+def _runs_to_settle(summary: Summary) -> int | None:
     """The runs of each case, in all, that would probably settle every undecided candidate."""
     undecided = {arm.name for arm in summary.arms if arm.gate.decision == "undecided"}
     needs = (one.runs_to_settle for one in summary.comparisons if one.candidate in undecided)
@@ -110,7 +110,7 @@ def _as_sentence(clause: str, summary: Summary) -> str:
     return f"{clause if named else clause[:1].upper() + clause[1:]}."
 
 
-def fix_counts(one: Comparison) -> str:
+def _fix_counts(one: Comparison) -> str:
     """As in "3 fixed, 1 still failing"."""
     statuses = Counter(fix.status for fix in one.fixes)
     return ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
@@ -135,7 +135,7 @@ def _why_passed(summary: Summary, decided: Standing) -> str:
 
 def _evidence(summary: Summary, arm: ArmSummary | None, comparison: Comparison | None) -> str:
     if comparison and comparison.difference is not None:
-        return comparison_figures(comparison)
+        return comparison_figures(summary, comparison)
     scoring = scoring_of(summary)
     subject, scale = f"Mean {_name(scoring.primary)}" if scoring else "Pass rate", Scale(rates=not scoring)
     if arm is None or arm.mean is None:
@@ -151,13 +151,16 @@ def deciding_interval(one: Comparison) -> Interval | None:
     return one.suite_interval or one.interval
 
 
-def finding_word(one: Comparison) -> str:
+def finding_word(summary: Summary, one: Comparison) -> str:
     """The finding. "Unproven" would read as a doubt beside a pass, so that case says "not worse"."""
-    cleared = one.possible_loss is not None and one.margin is not None and one.possible_loss < one.margin
-    return "not worse" if one.finding == "unproven" and cleared else one.finding
+    return "not worse" if one.finding == "unproven" and _passed(summary, one) else one.finding
 
 
-def comparison_figures(one: Comparison) -> str:
+def _passed(summary: Summary, one: Comparison) -> bool:
+    return any(arm.name == one.candidate and arm.gate.decision == "pass" for arm in summary.arms)
+
+
+def comparison_figures(summary: Summary, one: Comparison) -> str:
     """As in "Pass rate: main 92%, pr 85.6%, a change of −6.4 points [−9.1, −3.7] on 50 cases × 5 runs"."""
     scale = Scale.of(one.metric)
 
@@ -170,8 +173,8 @@ def comparison_figures(one: Comparison) -> str:
     means = ", ".join(f"{_name(arm)} {figure(mean)}" for arm, mean in pair)
     change = figure(one.difference, True)
     change += (" point" if change[1:] == "1" else " points") if scale.rates else ""
-    # A one-sided bound decides these two, and the two-sided interval may reach past the margin.
-    if finding_word(one) in ("not worse", "equivalent") and one.possible_loss is not None:
+    # A one-sided bound decides such a pass, and the two-sided interval may reach past the margin.
+    if _passed(summary, one) and one.finding != "better" and one.possible_loss is not None:
         change += f" ({worst_loss(one)})"
     elif ends := deciding_interval(one):
         change += f" [{figure(ends[0], True)}, {figure(ends[1], True)}]"
@@ -234,7 +237,7 @@ def _after_pass(summary: Summary, decided: Standing) -> NextStep:
     return NextStep("ship it")
 
 
-def _next_step(summary: Summary, reason: Reason) -> NextStep:
+def _next_step(summary: Summary, reason: Reason, comparison: Comparison | None) -> NextStep:
     advice = reason.advice[:1].lower() + reason.advice[1:].rstrip(".")
     if reason.decision == "blocked":
         return NextStep(advice or "see what went wrong", "reasons")
@@ -246,7 +249,15 @@ def _next_step(summary: Summary, reason: Reason) -> NextStep:
         if "--errors" in summary.reason:
             return NextStep("fix the cause of the errors, then run the rest", "errors")
         return NextStep("run the trials that are missing", "resume")
-    if reason.rule in ("unproven_loss", "not_better", "incomplete") and (total := runs_to_settle(summary)):
-        more = total - max(arm.runs for arm in summary.arms if not arm.stored)
-        return NextStep(f"{counted(more, 'more run')} of each case would probably settle it", "runs", total)
+    runs = max(arm.runs for arm in summary.arms if not arm.stored)
+    if reason.rule in ("unproven_loss", "not_better", "incomplete") and (total := _runs_to_settle(summary)):
+        more = counted(total - runs, "more run")
+        return NextStep(f"{more} of each case would probably settle it", "runs", total)
+    unshown = [fix for fix in comparison.fixes if (fix.runs_needed or 0) > runs] if comparison else []
+    if reason.rule == "missing_cases" and unshown:
+        total = max(fix.runs_needed or 0 for fix in unshown)
+        cases = listed([_name(fix.case) for fix in unshown], 2)
+        return NextStep(
+            f"{counted(total - runs, 'more passing run')} would show {cases} fixed", "runs", total
+        )
     return NextStep(advice or "add runs", _ACTIONS.get(reason.rule, ""))

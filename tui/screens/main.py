@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from flipwatch.core.wording.conclusion import runs_to_settle
+from flipwatch.core.wording.conclusion import conclude
 from flipwatch.tui.screens.arrangement import Panes
 from flipwatch.tui.screens.base import HELP, BaseScreen, Command
 from flipwatch.tui.screens.runner_commands import RunnerCommands
@@ -138,7 +138,7 @@ class MainScreen(BaseScreen):
 
     def action_runner(self, action: str) -> None:
         if action == "runs":
-            self._runner.add_runs(to_settle=runs_to_settle(self.latest.summary) if self.latest else None)
+            self._runner.add_runs(step=conclude(self.latest.summary).step if self.latest else None)
         else:
             self._runner.do(action)
 

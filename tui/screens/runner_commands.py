@@ -11,7 +11,8 @@ from flipwatch.core.model.records import Review
 from flipwatch.core.model.request import Action
 from flipwatch.core.model.results import Progress, Source
 from flipwatch.core.store.experiment import ExperimentFile
-from flipwatch.core.wording import CONTROL_WARNING, counted, one_line
+from flipwatch.core.wording import CONTROL_WARNING, one_line
+from flipwatch.core.wording.conclusion import NextStep
 from flipwatch.tui.follower import Follower
 from flipwatch.tui.screens.base import show_error
 from flipwatch.tui.screens.dialog import Dialog, DialogChoice, DialogScreen
@@ -92,13 +93,14 @@ class RunnerCommands:
         else:
             self._confirm(_DIALOGS[action])
 
-    def add_runs(self, case: int | None = None, to_settle: int | None = None) -> None:
-        """Of one case, or of all. `to_settle` is the runs in all that would probably settle the gate."""
+    def add_runs(self, case: int | None = None, step: NextStep | None = None) -> None:
+        """Of one case, or of all. Where the next step is to add runs, its number is offered."""
         cases = self.source.results.design.cases
         who = "Every case runs" if case is None else f"Only {one_line(cases[case].id, 60)} runs"
         words = f"{who} that many more times, with live calls."
-        if (more := (to_settle or 0) - self._progress.runs) > 0:
-            words += f"\n{counted(more, 'more run')} would probably settle the gate."
+        more = step.runs - self._progress.runs if step else 0
+        if step and more > 0:
+            words += f"\n{one_line(step.text)}."
         number = more if more > 0 else _USUAL_RUNS
         self._confirm(Dialog("How many more runs?", words, {"runs": "Add runs"}, number), case=case)
 

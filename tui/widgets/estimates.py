@@ -7,6 +7,7 @@ from textual.content import Content
 
 from flipwatch.core.model.comparison import Comparison
 from flipwatch.core.model.rule import Scoring
+from flipwatch.core.model.summary import Summary
 from flipwatch.core.reports.outline.scores import best_scores
 from flipwatch.core.wording import SIMILAR_CASES, THIS_SUITE, Scale, one_line, score
 from flipwatch.core.wording.conclusion import deciding_interval, finding_word
@@ -38,13 +39,13 @@ def interval_line(label: str, drawn: Content, figures: str) -> PaneLine:
     return line((f" {label}".ljust(LABEL_WIDTH), "$muted"), drawn, " ", figures)
 
 
-def difference_lines(comparison: Comparison, width: int) -> list[PaneLine]:
+def difference_lines(summary: Summary, comparison: Comparison, width: int) -> list[PaneLine]:
     """As in "new − old +5 [−2, +12] ? unproven". What does not fit goes on a further line."""
     pair = (comparison.candidate, comparison.baseline)
     names = (" − ".join(short(name, (width - 3) // 2) for name in pair), "bold")
     scale = Scale.of(comparison.metric)
     figures = f" {scale.difference(comparison.difference, deciding_interval(comparison))}"
-    finding, style = _FINDINGS[finding_word(comparison)]
+    finding, style = _FINDINGS[finding_word(summary, comparison)]
     if comparison.finding == "better" and not comparison.extends and comparison.cases > 1:
         finding += f" on {THIS_SUITE.label}"
     lines = [Content.styled(*names)]

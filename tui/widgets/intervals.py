@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from flipwatch.core import wording
 from flipwatch.core.model.summary import ArmSummary
-from flipwatch.core.reports.outline.comparisons import highlights
+from flipwatch.core.reports.outline.comparisons import fixes_by_status, highlights
 from flipwatch.core.reports.outline.intervals import advice
 from flipwatch.core.wording import SIMILAR_CASES, THIS_CASE, THIS_SUITE, counted
 from flipwatch.core.wording.sentences import IntervalWords
@@ -37,6 +37,7 @@ class IntervalsPane(TextPane):
         "run noise": "Variation between runs of one case. More runs average it out.",
         "case differences": "Variation between cases. Only more cases average it out.",
         "new − old": "The difference, case by case, with the interval that the finding rests on.",
+        "not worse": "A loss as large as the rule's margin is ruled out.",
         "unproven": "The rule's test has not shown a difference, nor that there is none.",
         **estimates.SPREAD_WORDS,
     }
@@ -70,6 +71,8 @@ def _sample(arms: list[ArmSummary]) -> str:
 
 def _figures(latest: SummarySnapshot, width: int, height: int, roomy: bool) -> Iterator[PaneLine]:
     summary, gap = latest.summary, [BLANK] if roomy else []
+    if chosen := fixes_by_status(summary):
+        yield from (*block_lines(chosen, width, latest.snapshot), BLANK)
     if latest.snapshot.design.scoring:
         callouts = list(estimates.score_callouts(latest, width))
         yield from (*callouts, *(gap if callouts else []), *estimates.strip_plots(latest, width), BLANK)
@@ -83,7 +86,7 @@ def _figures(latest: SummarySnapshot, width: int, height: int, roomy: bool) -> I
         yield from _bars(latest, width, roomy)
     yield from gap if summary.comparisons else []
     for comparison in summary.comparisons:
-        yield from estimates.difference_lines(comparison, width)
+        yield from estimates.difference_lines(summary, comparison, width)
     yield from block_lines(highlights(summary, summary.arms), width, latest.snapshot)
     if len(summary.arms) == 1 and advice(summary.arms[0]):
         yield from (*gap, *_advice(summary.arms[0], width))

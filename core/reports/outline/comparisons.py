@@ -1,9 +1,18 @@
 """Each candidate against the baseline, the ranking of many arms, and every family in every arm."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 from flipwatch.core import wording
-from flipwatch.core.model.comparison import CaseFix, Comparison, FamilyComparison, Move, Secondary, Suspect
+from flipwatch.core.model.comparison import (
+    CaseFix,
+    Comparison,
+    FamilyComparison,
+    FixStatus,
+    Move,
+    Secondary,
+    Suspect,
+)
 from flipwatch.core.model.summary import ArmSummary, Family, RankedArm, Summary
 from flipwatch.core.reports.outline.blocks import (
     FEW_ARMS,
@@ -29,7 +38,6 @@ from flipwatch.core.wording.conclusion import (
     comparison_figures,
     deciding_interval,
     finding_word,
-    fix_counts,
     worst_loss,
 )
 
@@ -46,8 +54,8 @@ def shown_comparisons(summary: Summary, arms: list[ArmSummary]) -> list[Comparis
     return [comparison for comparison in summary.comparisons if comparison.candidate in shown]
 
 
-def highlights(summary: Summary, arms: list[ArmSummary], count_fixes: bool = True) -> list[Block]:
-    """What belongs beside the result: the cases touched, new and fixed, and the best of many arms."""
+def highlights(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
+    """What belongs beside the result: the cases touched and new, and the best of many arms."""
     blocks: list[Block] = []
     cases = {arm.name: arm.cases for arm in arms}
     for one in shown_comparisons(summary, arms)[:_MOST_IN_FULL]:
@@ -56,8 +64,6 @@ def highlights(summary: Summary, arms: list[ArmSummary], count_fixes: bool = Tru
             blocks.append(Paragraph(f"The change in {name(one.candidate)} touched {touched}."))
         if one.new_cases:
             blocks.append(CaseList("New cases, which are not compared", one.new_cases, one.candidate))
-        if one.fixes and count_fixes:
-            blocks.append(Paragraph(f"The chosen cases in {name(one.candidate)}: {fix_counts(one)}."))
     if (ranked := summary.ranking) and ranked.arms:
         best, *others = ranked.arms
         tied = [arm.name for arm in others if arm.tied_with_best]
@@ -98,13 +104,13 @@ def sections(summary: Summary, arms: list[ArmSummary], most: int = 0) -> Iterato
     comparisons = shown_comparisons(summary, arms)
     if len(comparisons) > _MOST_IN_FULL:
         header = ["candidate", "cases", "change", "finding"]
-        rows = table(header, comparisons, _row, "arms", most=len(comparisons))
+        rows = table(header, comparisons, lambda one: _row(summary, one), "arms", most=len(comparisons))
         yield Section(f"Against {name(comparisons[0].baseline)}", rows)
         troubled = [one for one in comparisons if one.finding == "worse" or one.broken_cases or one.fixes]
         comparisons = [one for one in troubled if one.cases > 1][:_MOST_IN_FULL]
     for one in comparisons:
         blocks = [
-            *_difference(one),
+            *_difference(summary, one),
             *_cases_left_out(one),
             *fixes(one, most or MOST_ROWS),
             *_suspects(one, most or MOST_ROWS),
@@ -129,16 +135,16 @@ def _link(one: Comparison, case: str) -> CaseLink:
     return CaseLink(case, one.candidate, one.baseline)
 
 
-def _row(one: Comparison) -> list[str]:
+def _row(summary: Summary, one: Comparison) -> list[str]:
     change = Scale.of(one.metric).difference(one.difference, deciding_interval(one))
-    return [one.candidate, f"{one.cases:,}", change, _toned(finding_word(one))]
+    return [one.candidate, f"{one.cases:,}", change, _toned(finding_word(summary, one))]
 
 
-def _difference(one: Comparison) -> list[Block]:
+def _difference(summary: Summary, one: Comparison) -> list[Block]:
     if one.difference is None:
         return []
     scale = Scale.of(one.metric)
-    blocks: list[Block] = [Paragraph(comparison_figures(one))]
+    blocks: list[Block] = [Paragraph(comparison_figures(summary, one))]
     if one.compliance:
         old, new = map(wording.percent, one.compliance)
         blocks.append(
@@ -160,7 +166,7 @@ def _difference(one: Comparison) -> list[Block]:
             f" Its one-sided bound gives {worst_loss(one)}; the margin is {amount(one.metric, one.margin)}."
         )
     unsteady = " Whole runs differ more than their trials explain, which widens it." if one.unsteady else ""
-    finding = f"Finding: {finding_word(one)} ({'; '.join(filter(None, method))}).{basis}{unsteady}"
+    finding = f"Finding: {finding_word(summary, one)} ({'; '.join(filter(None, method))}).{basis}{unsteady}"
     return [*blocks, Paragraph(finding, "quiet")]
 
 
@@ -185,6 +191,18 @@ def fixes(one: Comparison, most: int) -> list[Block]:
 
     header = ["chosen case", "", one.baseline, one.candidate, *(["passes to show it"] if waiting else [])]
     return table(header, one.fixes, row, "cases", 2, most, lambda fix: _link(one, fix.case))
+
+
+def fixes_by_status(summary: Summary) -> list[Block]:
+    """The chosen cases under "Fixed", "Still failing" and so on."""
+    blocks: list[Block] = []
+    for one in summary.comparisons[:_MOST_IN_FULL]:
+        where = f" in {name(one.candidate)}" if len(summary.comparisons) > 1 else ""
+        for status in get_args(FixStatus):
+            if cases := [fix.case for fix in one.fixes if fix.status == status]:
+                lead = status.capitalize() + where
+                blocks.append(CaseList(lead, cases, one.candidate, one.baseline, _TONES.get(status, "")))
+    return blocks
 
 
 def _passes(counts: CaseFix | Suspect) -> list[str]:

@@ -23,7 +23,7 @@ from flipwatch.core.reports.outline.blocks import (
     names,
     table,
 )
-from flipwatch.core.reports.outline.comparisons import fixes, highlights, shown_comparisons
+from flipwatch.core.reports.outline.comparisons import fixes, fixes_by_status, highlights, shown_comparisons
 from flipwatch.core.reports.outline.intervals import advice
 from flipwatch.core.reports.outline.reliability import always_fail, flip_rate
 from flipwatch.core.wording import METRIC_NOUNS, Scale, amount, counted
@@ -44,7 +44,8 @@ def result(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
             for arm in arms
         ]
         blocks.append(Facts([fact for line in lines for fact in line]))
-    return [*blocks, *(Paragraph(one.sentence) for one in comparisons), *highlights(summary, arms)]
+    blocks += [Paragraph(one.sentence) for one in comparisons]
+    return [*blocks, *fixes_by_status(summary), *highlights(summary, arms)]
 
 
 def essentials(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
@@ -61,7 +62,7 @@ def essentials(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
     return [
         *_why_it_ended(summary),
         *(chosen or _arms_table(summary, arms)),
-        *highlights(summary, arms, count_fixes=False),
+        *highlights(summary, arms),
         *others,
         *notes(summary),
         *alone,
