@@ -58,7 +58,7 @@ RUNNER = """
 import resource, sys, time, flipwatch, flipwatch.core.runner.runner
 started, cpu = time.perf_counter(), time.process_time()
 if sys.argv[1] == "run":
-    graded = sum(arm.passed + arm.failed for arm in flipwatch.run("suite.toml", out="out.flipwatch").arms)
+    graded = sum(arm.passed for arm in flipwatch.run("suite.toml", out="out.flipwatch").arms)
 else:
     graded = flipwatch.control("out.flipwatch").arms[0].control.replays
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -201,9 +201,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, serving() as url:
         folder = Path(scratch)
         (folder / "agent.py").write_text(AGENT)
-        asyncio.run(one_request(folder, url))
         for benchmark in (through_sockets, many_agents, more_turns, one_call_arms):
             benchmark(folder, url, sources)
+        asyncio.run(one_request(folder, url))  # last, as a child process inherits this one's peak memory
 
 
 if __name__ == "__main__":
