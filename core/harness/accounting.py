@@ -106,9 +106,6 @@ def safe_trace(trace: Trace, secrets: Secrets) -> Trace:
     return trace
 
 
-_safe_trace = safe_trace  # OLD
-
-
 def _judge_saw_secret(trace: Trace, secrets: Secrets) -> bool:
     """Return whether a judge, given the stored trace, would see other text than it saw live."""
     tools = [step for step in trace.own_steps if step.kind in ("tool_call", "tool_result")]

@@ -61,7 +61,6 @@ class CallLog:
         self._calls: list[LoggedCall] = []
         self._waiting: deque[LoggedCall] = deque()
         self._conversations: dict[str, Conversation] = {}
-        self._texts: set[str] = set()
 
     @property
     def cost(self) -> float:
@@ -69,7 +68,7 @@ class CallLog:
 
     @property
     def has_roles(self) -> bool:
-        return any(call.role for call in self._calls)
+        return any(self._conversations)
 
     @property
     def steps(self) -> list[Step]:
@@ -99,12 +98,14 @@ class CallLog:
         while self._waiting and (not self._waiting[0].is_open or len(self._waiting) > _MOST_WAITING):
             self._read_request(self._waiting.popleft())
 
-    def add_response(self, call: LoggedCall, response: ModelResponse, seconds: float, requested: str) -> None:
+    def add_response(
+        self, call: LoggedCall, response: ModelResponse, seconds: float, usage: Usage | None, requested: str
+    ) -> None:
         call.received = response.steps
         for step in response.steps:
             step.call, step.role = call.number, call.role
         if response.steps:
-            response.steps[0].seconds, response.steps[0].usage = round(seconds, 6), response.usage
+            response.steps[0].seconds, response.steps[0].usage = seconds, usage
         if call.number and not call.role:
             self.flags |= response.flags
             self.model = self.model or response.model or requested
@@ -133,7 +134,8 @@ class CallLog:
             call.sent, call.messages = conversation.new_steps(call.messages), []
             conversation.add_response(call.received)
         if call.role:  # a simulated user is sent what the agent has just said
-            call.sent = [step for step in call.sent if step.text not in self._texts]
+            others = (each for each in self._calls if each.number < call.number)
+            said = {step.text for each in others for step in (*each.sent, *each.received)}
+            call.sent = [step for step in call.sent if step.text not in said]
         for step in call.sent:
             step.call, step.role = call.number, call.role
-        self._texts.update(step.text for step in (*call.sent, *call.received))

@@ -21,28 +21,34 @@ class Conversation:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self._messages: list[Any] = []  # of the last request
-        self._counts: Counter[int] = Counter()  # how often each step stands in the last request
-        self._shown: Counter[int] = Counter()  # the most times that it has stood in one request
+        self._uncounted: list[Step] = []  # the first request's steps; many trials make no second
+        self._counts: dict[int, int] = {}  # how often each step stands in the last request
+        self._shown: dict[int, int] = {}  # the most times that it has stood in one request
         self._awaited_tools: list[str] = []
 
     def new_steps(self, messages: list[Any]) -> list[Step]:
         """Return the steps of a request that no earlier one held."""
-        first = not self._messages
+        if not self._messages:
+            self._messages, self._uncounted = messages, chat_steps(messages)
+            # The model's turns in a first request are examples. Later ones are its responses, sent back.
+            return [step for step in self._uncounted if step.kind not in ("reasoning", "tool_call")]
+        if self._uncounted:
+            self._counts = dict(Counter(map(_key, self._uncounted)))
+            self._shown, self._uncounted = dict(self._counts), []
         changed = _changed_pairs(self._messages, messages)
-        replaced = [] if first else chat_steps(old for old, _ in changed)
+        replaced = chat_steps(old for old, _ in changed)
         self._messages = messages
         for step in replaced:
-            self._counts[hash((step.kind, step.text))] -= 1
+            self._counts[_key(step)] = self._counts.get(_key(step), 1) - 1
         steps = chat_steps(new for _, new in changed)
         results = self._latest_results(steps)
         found = []
         for step in steps:
-            key = hash((step.kind, step.text))
-            count = self._counts[key] = self._counts[key] + 1
-            is_new = count > self._shown[key] or id(step) in results
-            self._shown[key] = max(count, self._shown[key])
-            # The model's turns in a first request are examples. Later ones are its responses, sent back.
-            if is_new and (step.kind not in _MODEL_STEPS or (first and step.kind == "assistant")):
+            key = _key(step)
+            count = self._counts[key] = self._counts.get(key, 0) + 1
+            shown = self._shown.get(key, 0)
+            self._shown[key] = max(count, shown)
+            if step.kind not in _MODEL_STEPS and (count > shown or id(step) in results):
                 found.append(step)
         earlier = {step.kind: step.text for step in replaced if step.kind in ("system", "user")}
         for step in found:
@@ -79,6 +85,10 @@ class Conversation:
         return "".join(
             piece if isinstance(piece, str) else _ends_of(old[piece[0] : piece[1]]) for piece in pieces
         )
+
+
+def _key(step: Step) -> int:
+    return hash((step.kind, step.text))
 
 
 def _changed_pairs(olds: list[Any], news: list[Any]) -> list[tuple[Any, Any]]:

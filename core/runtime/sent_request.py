@@ -30,11 +30,7 @@ class SentRequest(Struct):
     role: str
     check: bool
     service: bool  # to the user's own service, whose responses are never shared
-
-    @property
-    def numbered(self) -> bool:
-        """Whether it is one of the arm's calls, which are numbered from 1."""
-        return not self.check and (self.service or self.parsed.may_act)
+    numbered: bool  # it is one of the arm's calls, which are numbered from 1
 
 
 def sent_request(
@@ -60,7 +56,8 @@ def sent_request(
     for name, value in headers.items():
         if _is_routing(name):
             route[name.lower()] = _short_digest(value)
-    return SentRequest(parsed, path, body, digest.hexdigest(), route, role, check, service)
+    numbered = not check and (service or parsed.may_act)
+    return SentRequest(parsed, path, body, digest.hexdigest(), route, role, check, service, numbered)
 
 
 @lru_cache(maxsize=256)

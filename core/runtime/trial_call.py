@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from math import isnan, nan
 from typing import TypeVar
 
-from flipwatch.core.model.records import ErrorKind
+from flipwatch.core.model.records import ErrorKind, Usage
 from flipwatch.core.model.trace import ABANDONED
 from flipwatch.core.model.trial_error import TrialError
 from flipwatch.core.providers.pricing import cost_of_response
@@ -29,7 +29,7 @@ class TrialCall:
 
     def __init__(self, context: TrialContext, request: SentRequest, upstream: str) -> None:
         self.request = request
-        self.unpaid = False  # a live attempt has left, and has not been charged
+        self._unpaid = False  # a live attempt has left, and has not been charged
         self.responding = False  # the server has begun a successful response to it
         self._context, self._upstream, self._log = context, upstream, context.call_log
         self._fixture, self.recorded = context.fixtures.open(request, context.services.settings.volatile)
@@ -46,7 +46,7 @@ class TrialCall:
         """Make the live call. Each attempt that the server may bill is charged once, however it ends."""
 
         async def attempt() -> T:
-            self.unpaid, self.responding, self._started = True, False, time.monotonic()
+            self._unpaid, self.responding, self._started = True, False, time.monotonic()
             try:
                 return await send()
             except FailedResponse as error:
@@ -57,11 +57,11 @@ class TrialCall:
                 raise
             except TrialError as error:
                 lost = error.kind is ErrorKind.CONNECTION and not error.harmless
-                if self.unpaid and self._may_cost and (self.responding or lost):
+                if self._unpaid and self._may_cost and (self.responding or lost):
                     self._context.services.meter.charge(nan)
                 raise
             except asyncio.CancelledError:
-                if self.unpaid and self._may_cost:
+                if self._unpaid and self._may_cost:
                     self._charge(None)
                 raise
 
@@ -107,9 +107,9 @@ class TrialCall:
             self._start_background(response.id)
         elif response:
             self._complete(response, delivered=delivered)
-            if delivered:
+            if delivered and request.parsed.inference:  # a request in an unknown format may have effects
                 fixture.draw = recorded.draw if recorded else f"{_draws.getrandbits(48):012x}"
-        self.unpaid = False
+        self._unpaid = False
         return response
 
     def fail(self, status: int, body: bytes, content_type: str, *, cut: bool = False) -> None:
@@ -128,11 +128,12 @@ class TrialCall:
         return self.request.service or self.request.parsed.inference or self.request.parsed.may_act
 
     def _complete(self, response: ModelResponse, *, delivered: bool = True) -> None:
-        self._charge(response)
+        usage = self._charge(response)
         if delivered:
-            self._log.add_response(self._logged, response, self._fixture.seconds, self.request.parsed.model)
+            seconds, requested = self._fixture.seconds, self.request.parsed.model
+            self._log.add_response(self._logged, response, seconds, usage, requested)
 
-    def _charge(self, response: ModelResponse | None) -> None:
+    def _charge(self, response: ModelResponse | None) -> Usage | None:
         """Only a live call is paid for. A shared or regraded one still counts towards its arm's cost."""
         services, requested = self._context.services, self.request.parsed.model
         cost = nan if self._mode not in ("control", "fork") else 0.0
@@ -140,20 +141,22 @@ class TrialCall:
             cost = cost_of_response(services.settings.prices, response, requested, self._upstream)
             self._fixture.cost = None if isnan(cost) else cost
         bill = self._log.role_bill if self.request.role else self._log.bill
-        bill.add((response and response.model) or requested, response.usage if response else None, cost)
+        usage = response.usage if response else None
+        bill.add((response and response.model) or requested, usage, cost)
         if self._mode == "live":
             self._log.live += 1
             services.meter.charge(cost)
         elif self._mode == "shared":
             self._log.shared.append(cost)
-        self.unpaid = False
+        self._unpaid = False
+        return usage
 
     def _start_background(self, response_id: str) -> None:
         """A later request fetches its output. Without one, the call is unread and its cost unknown."""
         waiting = self._log.background
         waiting[response_id] = self._complete
         unread = ModelResponse([unread_step("the agent never fetched the result of a background response")])
-        self._log.add_response(self._logged, unread, self._fixture.seconds, "")
+        self._log.add_response(self._logged, unread, self._fixture.seconds, None, "")
 
         def give_up() -> None:
             if waiting.pop(response_id, None):
