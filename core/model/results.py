@@ -97,8 +97,6 @@ class Design(Struct, omit_defaults=True):
     incomparable: list[str] = []  # cases whose fields or checks differ between the arms' experiments
     new_cases: list[str] = []  # those that a stored baseline lacks
     removed_cases: list[str] = []  # those of a stored baseline that the suite no longer has
-        False  # put together from several files, among them experiments that fixed their own test
-    )
     regraded: Regrading | None = None
 
     @property

@@ -45,7 +45,7 @@ def list_experiments(as_json: bool, everything: bool) -> None:
 
 
 def _overview(path: Path) -> tuple[dict[str, Any], tuple[str, str]]:
-    """Return an experiment's JSON fields, and its result and decision in words. The mean is its last arm's."""
+    """Return its JSON fields, and its result and decision in words. The mean is its last arm's."""
     from flipwatch.core.store.experiment import ExperimentFile
     from flipwatch.core.summary import summarise
     from flipwatch.core.wording import Scale
