@@ -1,7 +1,7 @@
 """How often the fork search is right, and what it costs: `python -m benchmarks.forks [--runner]`.
 
-The agents are simulated. By default each fork's verdict is drawn directly and given to the search, with 8 forks
-in flight on a simulated clock. With `--runner`, an agent process makes every call through the recorder.
+The agents are simulated. By default each fork's verdict is drawn directly and given to the search, with 8
+forks in flight on a simulated clock. With `--runner`, a real agent makes every call through the recorder.
 """
 
 import argparse

@@ -31,10 +31,6 @@ class Evidence(NamedTuple):
     runs: int  # that are put down to it
     sentence: str
 
-    @property
-    def points(self) -> bool:
-        return self.runs > 0
-
 
 class Explanation(NamedTuple):
     """The summary of one case in one arm."""
@@ -52,14 +48,6 @@ class Explanation(NamedTuple):
     def causes(self) -> list[Cause]:
         """The causes that some runs are put down to, the commonest first."""
         return [one.cause for one in sorted(self.evidence, key=lambda one: -one.runs) if one.runs]
-
-    @property
-    def separators(self) -> list[Separator]:
-        return self.stars
-
-    @property
-    def checks(self) -> list[str]:
-        return list(map(str, self.groups))
 
     @property
     def advice(self) -> str:

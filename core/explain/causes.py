@@ -102,7 +102,7 @@ class CauseFinder:
     def _by_elimination(self, run: RunRecord) -> Finding | None:
         steady = [check for check in run.failed if self._is_steady(run, check)]
         if steady and (self._control_clears(run) or self._trace_clears_harness(run, steady)):
-            return Finding("agent", f"failed {one_line(steady[0].name, 60)} by what the model said or did")
+            return Finding("agent", f"failed “{one_line(steady[0].name, 60)}” by the model's own doing")
         return None
 
     def _grader(self, failed: Sequence[CheckResult]) -> Cause:
@@ -187,9 +187,9 @@ def _from_star(feature: Feature | None) -> Finding | None:
     if feature and feature.kind == "call":
         return Finding("agent", f"differed from the passing runs in calling {one_line(feature.name, 60)}")
     if feature and feature[:2] == ("prompt", "system"):
-        return Finding("harness", "were given another system prompt than the passing runs")
+        return Finding("harness", "had another system prompt than the passing runs")
     return None
 
 
 def _names(run: RunRecord) -> str:
-    return one_line(", ".join(check.name for check in run.failed), 80) or "grading"
+    return one_line(", ".join(f"“{check.name}”" for check in run.failed), 80) or "grading"

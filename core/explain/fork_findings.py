@@ -232,7 +232,7 @@ def _alternatives(original: list[Step], answers: list[tuple[Fork, list[Step]]]) 
     did = _action(original)
     for (tools, action), forks in exact.items():
         if action == did:
-            groups[action].append(("the same, and recovered later", forks))
+            groups[action].append(("the same", forks))
         else:
             groups[action if len(forks) > 1 else tools].append((action, forks))
     found = [

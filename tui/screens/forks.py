@@ -45,7 +45,7 @@ class ForkScreen(BaseScreen):
             &:focus { border: heavy $primary; }
         }
         #fork-lists { height: 1fr; }
-        CallList { height: auto; max-height: 55%; }
+        CallList { height: auto; max-height: 60%; }
         CallDetailsList { height: 1fr; }
         &.-wide #fork-lists { layout: horizontal; }
         &.-wide CallList, &.-wide CallDetailsList { width: 1fr; height: 1fr; max-height: 100%; }
@@ -84,6 +84,7 @@ class ForkScreen(BaseScreen):
         self._source, self._target, self._beside_trial, self._runner = source, target, beside_trial, runner
         self._calls, self._details = CallList(), CallDetailsList()
         self._seen: object = None
+        self._has_asked = False  # else the runner's last complaint may be about another trial
         self._reading = Lock()
 
     def compose(self) -> ComposeResult:
@@ -141,7 +142,7 @@ class ForkScreen(BaseScreen):
         if self._is_forking and is_open:
             sentence = f"Searching. {sentence}" if search else "Searching. It starts with a full replay."
         lines = [Content.styled(sentence, "bold"), *map(Content, [*remarks, *findings.batch_lines()])]
-        if (reason := results.progress.fork_reason) and is_open and not self._is_forking:
+        if (reason := results.progress.fork_reason) and is_open and (search or self._has_asked):
             lines.append(Content.styled(one_line(reason, 500), "$fail"))
         if findings.deciding_call and not findings.batches:
             experiment = self._runner and self._runner.experiment
@@ -176,6 +177,7 @@ class ForkScreen(BaseScreen):
         if not runner.allows("fork"):
             self.notify(runner.why_not("fork"), severity="warning")
         elif warning := self.findings.warning(request):
+            self._has_asked = True
             runner.fork(request, warning)
 
     def action_stop(self) -> None:
