@@ -83,7 +83,7 @@ class SharedCalls:
         return group
 
 
-ADVICE_OPENINGS = ("Few calls were shared", "The arms sent identical requests")
+ADVICE_OPENINGS = ("Not every call was shared", "The arms sent identical requests")
 
 
 def sharing_advice(experiment: ExperimentFile, spend: Spend, volatile: list[str]) -> str:
@@ -99,9 +99,9 @@ def sharing_advice(experiment: ExperimentFile, spend: Spend, volatile: list[str]
         sample = f" in the first {_MOST_PAIRS} pairs of trials" if len(savings) == _MOST_PAIRS else ""
         saved = f"at least {counted(calls, 'call')}{worth}{sample}"
         return f"{ADVICE_OPENINGS[1]}: --share would have saved {saved}."
-    if spend.shared_calls > _LITTLE_SHARED * (spend.calls + spend.shared_calls):
-        return ""
-    if not (obstacle := next(filter(None, (first_obstacle(*pair, volatile) for pair in pairs)), None)):
+    obstacle = next(filter(None, (first_obstacle(*pair, volatile) for pair in pairs)), None)
+    few = spend.shared_calls <= _LITTLE_SHARED * (spend.calls + spend.shared_calls)
+    if not (obstacle and (few or obstacle.volatile)):
         return ""
     found = obstacle.difference
     advice = f"{ADVICE_OPENINGS[0]}. The arms' requests first differ in {found.place}"
