@@ -193,12 +193,15 @@ def _spellings(secret: _Secret) -> set[tuple[bytes, bytes, bytes]]:
     """The secret as it is, in a URL, and inside JSON, which may itself be inside JSON twice over."""
     forms = level = {(secret.before, secret.value, secret.after)}
     if not re.fullmatch(r"[\w.-]*", "".join(secret), re.ASCII):
-        in_json = (lambda t: json.dumps(t)[1:-1], lambda t: json.dumps(t, ensure_ascii=False)[1:-1])
         forms = level = forms | {(secret.before, value, secret.after) for value in _url_forms(secret.value)}
         for _ in range(3):
-            level = {(each(a), each(b), each(c)) for each in in_json for a, b, c in level}
+            level = {(_in_json(a, ascii), _in_json(b, ascii), _in_json(c, ascii)) for ascii in (True, False) for a, b, c in level}
             forms = forms | level
     return {(_bytes(before), _bytes(value), _bytes(after)) for before, value, after in forms}
+
+
+def _in_json(text: str, ascii: bool) -> str:
+    return json.dumps(text, ensure_ascii=ascii)[1:-1]
 
 
 def _url_forms(value: str) -> tuple[str, ...]:

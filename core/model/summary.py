@@ -183,7 +183,6 @@ class ArmSummary(Struct, kw_only=True):
     unrecorded: int = 0  # trials in which no call came through the recorder
     unrecorded_trials: list[TrialRef] = []  # the first 100
     untouched: int = 0  # trials whose every call was shared with an earlier arm
-    touched_cases: list[str] | None = None  # where calls are shared: cases with a trial that is not untouched
     latency: Percentiles | None = None
     cost: Cost | None = None
     models: list[str] = []

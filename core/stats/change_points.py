@@ -1,6 +1,6 @@
 """Where, in a series of experiments, the results changed by more than noise. See docs/history.md."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
 from math import exp, sqrt
 from statistics import NormalDist
@@ -13,14 +13,18 @@ from flipwatch.core.stats.significance import fisher_exact, normal_tails
 
 _MEDIAN_CHI2 = NormalDist().inv_cdf(0.75) ** 2  # with one degree of freedom
 _FEWEST_FOR_WOBBLE = 8
+_HEAD_START = 6  # in χ², for a place where a change is expected: a likelihood ratio of 20
 
 
-class Observations(NamedTuple):
-    """One entry for each trial: its experiment's place in the series, its case, and its verdict or score."""
+class Series(NamedTuple):
+    """The trials of each cell of a grid [experiment, case]. A cell with none has 0 in each table."""
 
-    experiment: Ints
-    case: Ints
-    value: Floats
+    trials: Floats
+    total: Floats
+    squares: Floats  # the sum of squared distances from the cell's own mean
+
+    def case_means(self) -> Floats:
+        return ratio(self.total.sum(axis=0), self.trials.sum(axis=0), 0)
 
 
 class ChangePoint(NamedTuple):
@@ -40,23 +44,26 @@ class _Test(Protocol):
     def rejects(self, start: int, end: int, left: int, right: int, level: float) -> bool: ...
 
 
-def suite_changes(seen: Observations, alpha: float, *, allow_wobble: bool) -> list[ChangePoint]:
+def suite_changes(series: Series, alpha: float, *, verdicts: bool, allow_wobble: bool) -> list[ChangePoint]:
     """Changes in the mean over all cases. Each case is compared only with itself.
 
     With `allow_wobble`, a change must also stand out from the usual difference between neighbours.
     """
-    if not len(seen.value):
+    present, means = np.flatnonzero(series.trials.any(axis=1)), series.case_means()
+    count, total, within = (table[present] for table in series)
+    total -= count * means
+    distance = ratio(total, count, 0)
+    squares = within + total * distance
+    varying = squares.sum(axis=0) > 1e-24 * count.sum(axis=0) * np.square(means)
+    if not varying.any():
         return []
-    counts, means = _by_case(seen)
-    distance = seen.value - means[seen.case]
-    if not (reach := float(np.abs(distance).max())) > 1e-12 * float(np.abs(means).max()):
-        return []
-    distance /= reach
-    count, total, squares = (_table(seen, weights) for weights in (None, distance, np.square(distance)))
-    present = np.flatnonzero(count.any(axis=1))
-    count, total, squares = count[present], total[present], squares[present]
-    varying = squares.sum(axis=0) > 1e-20 * counts
-    test = _SuiteTest(*(_running(table[:, varying]) for table in (count, total, squares)))
+    # No trial is further than this from its case's mean.
+    reach = 1.0 if verdicts else float((np.abs(distance) + np.sqrt(within)).max())
+    test = _SuiteTest(
+        _running(count[:, varying]),
+        _running(total[:, varying] / reach),
+        _running(squares[:, varying] / reach**2),
+    )
     if allow_wobble:
         test.allow_wobble()
 
@@ -65,21 +72,21 @@ def suite_changes(seen: Observations, alpha: float, *, allow_wobble: bool) -> li
             ratio(total[part].sum(0), count[part].sum(0)) for part in (slice(start, cut), slice(cut, end))
         ]
         both = ~np.isnan(sides[0] + sides[1])
-        before, after = (float((means + reach * side)[both].mean()) for side in sides)
+        before, after = (float((means + side)[both].mean()) for side in sides)
         return before, after
 
     return list(_change_points(test, present, alpha, means_around))
 
 
-def case_changes(seen: Observations, alpha: float, *, verdicts: bool) -> Iterator[tuple[int, ChangePoint]]:
+def case_changes(
+    series: Series, hits: Floats, alpha: float, expected: Sequence[int]
+) -> Iterator[tuple[int, ChangePoint]]:
     """Changes in single cases, with `alpha` shared among the cases that vary.
 
-    A score counts as above or below its case's median, which assumes nothing of its distribution.
+    `hits` counts each cell's passes, or its scores above the case's mean. Less evidence is needed at the
+    `expected` experiments, where the suite is known to have changed.
     """
-    if not len(seen.value):
-        return
-    count, total = _table(seen, None).T.copy(), _table(seen, seen.value).T.copy()
-    hits = total if verdicts else _table(seen, _above_median(seen)).T.copy()
+    count, total, hits = (table.T.copy() for table in (series.trials, series.total, hits))
     varying = np.flatnonzero((hits.sum(axis=1) > 0) & (hits.sum(axis=1) < count.sum(axis=1)))
     for case in varying.tolist():
         present = np.flatnonzero(count[case])
@@ -87,7 +94,8 @@ def case_changes(seen: Observations, alpha: float, *, verdicts: bool) -> Iterato
         test = _CaseTest(trials.astype(np.intp), _running(hits[case, present]).astype(np.intp))
 
         means = partial(_means_around, trials, sums)
-        yield from ((case, point) for point in _change_points(test, present, alpha / len(varying), means))
+        for point in _change_points(test, present, alpha / len(varying), means, expected):
+            yield case, point
 
 
 def _means_around(trials: Floats, sums: Floats, *edges: int) -> tuple[float, float]:
@@ -96,10 +104,16 @@ def _means_around(trials: Floats, sums: Floats, *edges: int) -> tuple[float, flo
 
 
 def _change_points(
-    test: _Test, present: Ints, alpha: float, means_around: Callable[[int, int, int], tuple[float, float]]
+    test: _Test,
+    present: Ints,
+    alpha: float,
+    means_around: Callable[[int, int, int], tuple[float, float]],
+    expected: Sequence[int] = (),
 ) -> Iterator[ChangePoint]:
     """`present` are the experiments that the test has data from."""
-    edges = _confirmed(test, sorted({0, len(present), *_cuts(test, len(present), alpha)}), alpha)
+    likely = set(present.searchsorted(expected).tolist())
+    edges = sorted({0, len(present), *likely, *_cuts(test, len(present), alpha)})
+    edges = _confirmed(test, edges, alpha, likely)
     for start, cut, end in zip(edges, edges[1:], edges[2:], strict=False):
         yield ChangePoint(int(present[cut]), *means_around(start, cut, end))
 
@@ -122,14 +136,16 @@ def _cuts(test: _Test, length: int, alpha: float) -> Iterator[int]:
                 break
 
 
-def _confirmed(test: _Test, edges: list[int], alpha: float) -> list[int]:
+def _confirmed(test: _Test, edges: list[int], alpha: float, likely: set[int]) -> list[int]:
     """Move each cut to the best place between its neighbours, and drop the ones that then part nothing."""
     at = 1
     while at < len(edges) - 1:
         start, end = edges[at - 1], edges[at + 1]
         places = np.arange(start + 1, end)
-        edges[at] = int(places[test.strengths(start, end, places, np.full_like(places, end)).argmax()])
-        if test.rejects(start, end, edges[at], end, alpha / len(places)):
+        strengths = test.strengths(start, end, places, np.full_like(places, end))
+        strengths[[place - start - 1 for place in likely if start < place < end]] += _HEAD_START
+        edges[at] = int(places[strengths.argmax()])
+        if test.rejects(start, end, edges[at], end, alpha / len(likely if edges[at] in likely else places)):
             at += 1
         else:
             del edges[at]
@@ -224,30 +240,8 @@ def _n_log_n(bits: int) -> Floats:
     return np.asarray(counts * np.log(np.maximum(counts, 1)))
 
 
-def _by_case(seen: Observations) -> tuple[Ints, Floats]:
-    counts = np.bincount(seen.case)
-    return counts, ratio(np.bincount(seen.case, seen.value), counts, 0)
-
-
-def _table(seen: Observations, weights: Floats | None) -> Floats:
-    """[experiment, case] → the sum of the weights, or the number of trials."""
-    shape = int(seen.experiment.max()) + 1, int(seen.case.max()) + 1
-    cells = seen.experiment.astype(np.intp) * shape[1] + seen.case
-    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(float)
-
-
 def _running(table: Floats) -> Floats:
     """Totals along the first axis, from an empty one."""
-    return np.concatenate((np.zeros((1, *table.shape[1:])), table.cumsum(axis=0)))
-
-
-def _above_median(seen: Observations) -> Floats:
-    """1 for a value above its case's median; or at it, where that parts the case's values more evenly."""
-    counts = np.bincount(seen.case)
-    ordered = np.split(seen.value[seen.case.argsort(kind="stable")], counts.cumsum()[:-1])
-    medians = np.array(
-        [np.partition(own, len(own) // 2)[len(own) // 2] if len(own) else 0 for own in ordered]
-    )
-    above, reaching = seen.value > medians[seen.case], seen.value >= medians[seen.case]
-    uneven = [np.abs(np.bincount(seen.case, side) - counts / 2) for side in (above, reaching)]
-    return np.where((uneven[0] <= uneven[1])[seen.case], above, reaching).astype(float)
+    totals = np.zeros((len(table) + 1, *table.shape[1:]))
+    table.cumsum(axis=0, out=totals[1:])
+    return totals

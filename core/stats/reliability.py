@@ -60,7 +60,7 @@ def flip_interval(flipping: Bools, graded: Ints, runs: int) -> Interval:
 
     A case with n runs is at most runs/n times as likely to flip in `runs`, which bounds the upper end.
     """
-    weighted = flipping * np.maximum(1, runs / graded)
+    weighted = np.where(flipping, np.maximum(1, runs / graded), 0.0)
     (low, high), (_, highest) = padded_rate(flipping.astype(float)), padded_rate(weighted)
     return low, max(high, highest)
 

@@ -10,7 +10,7 @@ from flipwatch.core.stats.intervals import including, standard_error
 from flipwatch.core.stats.reliability import Fold, all_of_k, disagreement, flip_interval, reached_by
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.costs import arm_cost, percentiles
-from flipwatch.core.summary.estimates import estimate, families
+from flipwatch.core.summary.estimates import arm_mean, estimate, families
 from flipwatch.core.summary.harness import control, judge, models, workers
 from flipwatch.core.summary.stopping import good_sign, headline_metric
 from flipwatch.core.summary.tally import numbers
@@ -25,6 +25,18 @@ FLIP_SHARE = 0.1  # the flip rate's interval holds for as many runs as this shar
 
 def summarise_arm(analysis: Analysis, arm: int) -> ArmSummary:
     """Summarise one arm. Its gate is left undecided, since that needs the comparisons."""
+    summary = gate_figures(analysis, arm)
+    summary.families, summary.cost = families(analysis, arm), arm_cost(analysis, arm)
+    summary.workers, summary.judge = workers(analysis, arm), judge(analysis, arm)
+    completed = analysis.column("outcome", arm) != Outcome.ERROR.value
+    summary.latency = percentiles(analysis.column("seconds", arm)[completed])
+    for fill in (_recorded_calls, _intervals, _spread, _flips, _k_runs, _scores):
+        fill(summary, analysis, arm)
+    return summary
+
+
+def gate_figures(analysis: Analysis, arm: int) -> ArmSummary:
+    """Only the counts and means that the gate reads, which are quick to find."""
     info, tally = analysis.design.arms[arm], analysis.tally
     finished = tally.finished[arm]
     summary = ArmSummary(
@@ -41,19 +53,13 @@ def summarise_arm(analysis: Analysis, arm: int) -> ArmSummary:
         errors=int(tally.errors[arm].sum()),
         sev1=int(tally.sev1[arm].sum()),
         sev1_trials=analysis.refs(arm, Outcome.SEV1),
-        families=families(analysis, arm),
-        latency=percentiles(
-            analysis.column("seconds", arm)[analysis.column("outcome", arm) != Outcome.ERROR.value]
-        ),
-        cost=arm_cost(analysis, arm),
+        mean=arm_mean(analysis, arm),
         models=models(analysis, arm),
-        workers=workers(analysis, arm),
         control=control(analysis, arm),
-        judge=judge(analysis, arm),
         gate=Gate("undecided", []),
     )
-    for fill in (_counts, _recorded_calls, _means, _spread, _flips, _k_runs, _scores):
-        fill(summary, analysis, arm)
+    summary.pass_rate = mean_of(analysis.fold("pass", arm).mean) if analysis.design.scoring else summary.mean
+    _counts(summary, analysis, arm)
     return summary
 
 
@@ -99,7 +105,6 @@ def _recorded_calls(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
         # Of two trials that share all their calls, only the later one has the flag.
         either = (flags[rows[arm]] | flags[rows[0]] * finished[0]) & Flag.UNTOUCHED.value > 0
         summary.untouched = int(np.count_nonzero(finished[arm] & either))
-        summary.touched_cases = analysis.ids((finished[arm] & finished[0] & ~either).any(axis=1))
 
 
 def _planned(analysis: Analysis, trials: int) -> int | None:
@@ -112,15 +117,13 @@ def _planned(analysis: Analysis, trials: int) -> int | None:
     return max(trials, len(analysis.design.cases) * analysis.target) or None
 
 
-def _means(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
-    found, case_means = estimate(analysis, arm), known(analysis.tally.mean[arm])
-    summary.mean, summary.interval, summary.suite_interval = found.mean, found.interval, found.suite_interval
+def _intervals(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
+    found, case_means = estimate(analysis, arm, summary.mean), known(analysis.tally.mean[arm])
+    summary.interval, summary.suite_interval = found.interval, found.suite_interval
     summary.band, summary.suite_interval_method = list(found.band), "fixed" if found.fixed else "sequence"
     summary.graded_cases, summary.stderr = len(case_means), standard_error(case_means)
-    if analysis.design.scoring:
-        summary.pass_rate = mean_of(analysis.fold("pass", arm).mean)
-    else:
-        summary.pass_rate, summary.bounds = found.mean, _bounds(analysis, arm, found.mean)
+    if not analysis.design.scoring:
+        summary.bounds = _bounds(analysis, arm, summary.mean)
 
 
 def _bounds(analysis: Analysis, arm: int, mean: float | None) -> Interval | None:

@@ -8,23 +8,19 @@ from flipwatch.core.model.summary import ChangedVerdict, Regraded, Summary
 from flipwatch.core.stats.draws import drawn
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.arms import summarise_arm
-from flipwatch.core.summary.comparisons import compare
 from flipwatch.core.summary.costs import total_cost, trials_per_second
-from flipwatch.core.summary.gate import gate, together
+from flipwatch.core.summary.gate import decide
 from flipwatch.core.summary.notes import notes
 from flipwatch.core.summary.pooling import unlike_files
 from flipwatch.core.summary.ranking import rank
 from flipwatch.core.summary.scores import summarise_scores
-from flipwatch.core.summary.stopping import judged_arms
 from flipwatch.core.wording.dates import iso_time
 
 
 def summarise(results: Results) -> Summary:
     analysis, design, progress = Analysis(results), results.design, results.progress
     arms = [summarise_arm(analysis, arm) for arm in range(len(design.arms))]
-    compared = compare(analysis)
-    for arm, summary in enumerate(arms):
-        summary.gate = gate(analysis, arms, arm, compared[arm - 1] if arm else None)
+    comparisons, decision = decide(analysis, arms)
     trials, rate = sum(arm.trials for arm in arms), trials_per_second(analysis)
     planned = None if any(arm.planned is None for arm in arms) else sum(arm.planned or 0 for arm in arms)
     saved = _calls_saved(analysis, (planned or trials) - trials)
@@ -43,7 +39,7 @@ def summarise(results: Results) -> Summary:
         unlike_files=unlike_files(analysis),
         status=progress.status,
         reason=progress.reason,
-        decision=together(arms[arm].gate.decision for arm in judged_arms(design)),
+        decision=decision,
         rule=design.rule,
         rule_hash=design.rule.hash(),
         rule_applied_later=design.rule_applied_later,
@@ -56,7 +52,7 @@ def summarise(results: Results) -> Summary:
         known_cost=known_cost,
         spend=results.spend,
         arms=arms,
-        comparisons=[comparison for comparison, _ in compared],
+        comparisons=comparisons,
         ranking=rank(analysis, arms),
         scores=summarise_scores(analysis, arms),
         review_queue=[ref for arm in range(len(arms)) for ref in analysis.refs(arm, Outcome.UNCLEAR)],

@@ -32,40 +32,37 @@ PHANTOM_FLIPS = 3  # added to those seen, since a suite that seldom flips may sh
 
 @dataclass(frozen=True)
 class Estimate:
-    """An arm's mean and its intervals. `fixed` says that the suite's interval is the fixed-design one."""
+    """The intervals of an arm's mean. `fixed` says that the suite's interval is the fixed-design one."""
 
-    mean: float | None = None
     interval: Interval | None = None
     suite_interval: Interval | None = None
     band: tuple[BandPoint, ...] = ()
     fixed: bool = False
 
 
-def estimate(analysis: Analysis, arm: int) -> Estimate:
-    metric, means = headline_metric(analysis.design), analysis.tally.mean[arm]
-    if (mean := mean_of(means)) is None:
+def arm_mean(analysis: Analysis, arm: int) -> float | None:
+    """The mean of the case means; or, under adaptive allocation, the sequence's unbiased estimate."""
+    mean = mean_of(analysis.tally.mean[arm])
+    if mean is not None and analysis.adaptive and not analysis.design.scoring:
+        sequence = analysis.sequence(analysis.feed(arm))
+        return sequence.estimate() if sequence.steps else mean
+    return mean
+
+
+def estimate(analysis: Analysis, arm: int, mean: float | None) -> Estimate:
+    if mean is None:
         return Estimate()
-    feed = analysis.feed(arm)
+    metric, means, feed = headline_metric(analysis.design), analysis.tally.mean[arm], analysis.feed(arm)
     if metric == "pass":
-        sequence = analysis.sequence(feed)
-        track = sequence.track(ALPHA)
-        if analysis.adaptive and sequence.steps:
-            mean = sequence.estimate() or 0.0
+        track = analysis.sequence(feed).track(ALPHA)
     else:
         track = analysis.number_track(feed, metric, ALPHA)
     interval = including(_interval_of(analysis, arm, np.arange(len(means))), mean)
-    fixed = _fixed_interval(analysis, metric, arm) if _fixed_design_finished(analysis) else None
+    fixed = _fixed_interval(analysis, metric, arm) if analysis.fixed_design_finished else None
     trials = int(analysis.tally.finished[arm].sum())
     now = BandPoint(trials, mean, interval, including(fixed or track.at(), mean))
     earlier = [point for point in _band(analysis, metric, feed, track) if point.trials < now.trials]
-    return Estimate(mean, interval, now.suite_interval, (*earlier, now), fixed is not None)
-
-
-def _fixed_design_finished(analysis: Analysis) -> bool:
-    """Whether the number of trials was set in advance, so that nobody chose it by looking at the results."""
-    design = analysis.design
-    added = analysis.progress.case_runs or (not design.imported and analysis.target > (design.runs or 0))
-    return analysis.ran_out and not (added or analysis.adaptive or design.rule.stop_early)
+    return Estimate(interval, now.suite_interval, (*earlier, now), fixed is not None)
 
 
 def _fixed_interval(analysis: Analysis, metric: Metric, arm: int) -> Interval | None:

@@ -29,7 +29,7 @@ def control_failure(outcome: int, error: int, flags: int) -> str:
 
 def failed_replays(replays: Trials) -> Bools:
     """A replay whose recording had a secret removed may differ for that reason, and so has not failed."""
-    return _differing(replays) & (replays["flags"] & Flag.REDACTED.value == 0)
+    return np.asarray(_differing(replays) & (replays["flags"] & Flag.REDACTED.value == 0))
 
 
 def _differing(replays: Trials) -> Bools:

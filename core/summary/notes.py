@@ -24,7 +24,12 @@ def notes(analysis: Analysis, arms: list[ArmSummary]) -> list[str]:
             *_drift(analysis, arm),
             *_model_change(summary),
         ]
-    found += [*_bad_workers(arms), *_different_cases(analysis), *_no_usage(analysis, arms)]
+    found += [
+        *_bad_workers(arms),
+        *_different_cases(analysis),
+        *_stray_known(analysis),
+        *_no_usage(analysis, arms),
+    ]
     runs = max((arm.runs for arm in arms), default=0)
     if 0 < runs < READABLE_RUNS and analysis.tally.graded.any():
         found.append(f"With {counted(runs, 'run')} of each case it is too early to read the flip rate.")
@@ -44,6 +49,14 @@ def _different_cases(analysis: Analysis) -> Iterator[str]:
                 f"{info.name} and {analysis.design.arms[0].name} have {common:,} of their {either:,} cases "
                 "in common, and are compared on those alone."
             )
+
+
+def _stray_known(analysis: Analysis) -> Iterator[str]:
+    design = analysis.design
+    if design.rule.known and not design.selection:
+        names = {*analysis.families, *design.removed_cases, *(case.id for case in design.cases)}
+        if stray := [name for name in design.rule.known if name not in names]:
+            yield f"The rule's `known` lists what is no case or family: {listed(stray)}."
 
 
 def _unrecorded(arm: ArmSummary) -> Iterator[str]:

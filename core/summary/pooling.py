@@ -3,8 +3,8 @@
 import numpy as np
 
 from flipwatch.core.model.summary import UnlikeFiles
-from flipwatch.core.stats.arrays import Ints
-from flipwatch.core.stats.change_points import Observations, suite_changes
+from flipwatch.core.stats.arrays import Floats, Ints, ratio
+from flipwatch.core.stats.change_points import Series, suite_changes
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.stopping import headline_metric
 from flipwatch.core.wording import percent, score
@@ -33,8 +33,9 @@ def _largest_change(analysis: Analysis, arm: int, file_of_row: Ints) -> UnlikeFi
     if len(files) < 2:
         return None
     together = -(-len(files) // max(2, MOST_CELLS // len(values)))
-    seen = Observations(files.searchsorted(file) // together, cases, values[cases, runs])
-    if not (changes := suite_changes(seen, ALPHA / len(design.arms), allow_wobble=False)):
+    series = _series(files.searchsorted(file) // together, cases, values[cases, runs])
+    changes = suite_changes(series, ALPHA / len(design.arms), verdicts=metric == "pass", allow_wobble=False)
+    if not changes:
         return None
     first, before, after = max(changes, key=lambda change: abs(change.after - change.before))
     name, file_name = design.arms[arm].name, analysis.results.pooled[files[first * together]].name
@@ -45,3 +46,14 @@ def _largest_change(analysis: Analysis, arm: int, file_of_row: Ints) -> UnlikeFi
         f"{figure(before)} to {figure(after)} at {file_name}, so their pooled mean describes none of them."
     )
     return UnlikeFiles(name, file_name, before, after, sentence)
+
+
+def _series(files: Ints, cases: Ints, values: Floats) -> Series:
+    """From one entry for each trial."""
+    shape = int(files.max()) + 1, int(cases.max()) + 1
+    cells, size = np.ravel_multi_index((files, cases), shape), shape[0] * shape[1]
+    count, total = np.bincount(cells, minlength=size).astype(float), np.bincount(cells, values, size)
+    squares = np.bincount(cells, np.square(values - ratio(total, count)[cells]), size)
+    return Series(
+        count.reshape(shape), total.astype(float).reshape(shape), squares.astype(float).reshape(shape)
+    )
