@@ -60,7 +60,8 @@ class ModelArm(Arm, kw_only=True):
     @property
     def key_variable(self) -> str | None:
         """The vendor's usual key goes to the vendor alone."""
-        at_vendor = f"{self.url.partition('?')[0]}/".startswith(self.VENDOR_URL.removesuffix("/v1") + "/")
+        address = (self.base_url or self.VENDOR_URL).partition("?")[0]
+        at_vendor = f"{address}/".startswith(self.VENDOR_URL.removesuffix("/v1") + "/")
         return self.api_key_env or (self.VENDOR_KEY if at_vendor else None)
 
     def code(self) -> Iterable[str]:

@@ -71,7 +71,7 @@ def _steps(message: Mapping[str, Any], tools: dict[str, str]) -> Iterator[Step]:
         yield Step("tool_result", content_text(content), str(name))
         return
     speaker = _SPEAKERS.get(role, "user")
-    if speaker == "assistant":
+    if speaker == "assistant" and not message.keys().isdisjoint(REASONING_FIELDS):
         fields = (reasoning_text(message[field]) for field in REASONING_FIELDS if field in message)
         if reasoning := next(filter(None, fields), ""):
             yield Step("reasoning", reasoning)

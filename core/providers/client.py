@@ -34,7 +34,6 @@ MAX_STREAM_BYTES = 256 * MIB  # with its framing, which can be a hundred times t
 _CONNECT_SECONDS = 30
 _KEEP_ALIVE_SECONDS = 4  # under the 5 after which uvicorn and Node close an idle connection
 _FIX_CERTIFICATE = "The server's certificate is not trusted. Name its authority's file in SSL_CERT_FILE"
-_parse_url = lru_cache(maxsize=1024)(httpx.URL)
 
 
 class Client:
@@ -43,6 +42,7 @@ class Client:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._transports: dict[str, httpx.AsyncBaseTransport] = {}
+        self._route = lru_cache(maxsize=1024)(self._find_route)
 
     async def send(
         self,
@@ -80,13 +80,13 @@ class Client:
     async def close(self) -> None:
         await asyncio.gather(*(transport.aclose() for transport in self._transports.values()))
 
-    def _route(self, url: str) -> tuple[httpx.AsyncBaseTransport, httpx.URL]:
+    def _find_route(self, url: str) -> tuple[httpx.AsyncBaseTransport, httpx.URL]:
         if url.startswith(SIMULATED):
             function, _, path = url.removeprefix(SIMULATED).partition("/")
             if function not in self._transports:
                 self._transports[function] = httpx.MockTransport(simulated_server(function, self._folder))
-            return self._transports[function], _parse_url(f"http://simulated/{path}")
-        address = _parse_url(url)
+            return self._transports[function], httpx.URL(f"http://simulated/{path}")
+        address = httpx.URL(url)
         origin = f"{address.scheme}://{address.host}:{address.port}"
         if origin not in self._transports:
             self._transports[origin] = self._connect(address, direct=is_local(url))
@@ -146,7 +146,7 @@ async def read_body(
 
     `hide_usage` is for a stream whose usage was turned on by `ask_for_usage`, and not by its reader.
     """
-    limit = MAX_STREAM_BYTES if is_stream(response.headers.get("content-type", "")) else MAX_OUTPUT_BYTES
+    limit = MAX_OUTPUT_BYTES
     body = bytearray()
     passed = 0
 
@@ -159,10 +159,16 @@ async def read_body(
         if on_chunk and piece:
             await on_chunk(piece)
 
-    async for chunk in response.aiter_bytes():
+    # httpx's decoding layers cost a tenth of a short call, and most bodies need no decoding.
+    stream, encoded = response.stream, "content-encoding" in response.headers
+    async for chunk in (
+        stream if isinstance(stream, httpx.AsyncByteStream) and not encoded else response.aiter_bytes()
+    ):
         body += chunk
         if len(body) > limit:
-            raise too_long(limit)
+            limit = MAX_STREAM_BYTES if is_stream(response.headers.get("content-type", "")) else limit
+            if len(body) > limit:
+                raise too_long(limit)
         if hide_usage:  # only whole lines can be told apart
             await pass_on(max(passed, body.rfind(b"\n", len(body) - len(chunk)) + 1))
         elif on_chunk:

@@ -107,6 +107,7 @@ def vendor_of(url: str) -> str:
         return ""
 
 
+@lru_cache(maxsize=1024)
 def join_url(base: str, path: str) -> str:
     """Add a path to a base URL. Either may have a query, and the path may repeat the end of the base."""
     base, _, base_query = base.partition("?")

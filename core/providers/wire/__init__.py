@@ -87,10 +87,13 @@ class ModelRequest(Struct):
     @property
     def may_act(self) -> bool:
         """Whether it is a conversation, or a call in an unknown format that could be one."""
-        known = _NO_INFERENCE.search(self.endpoint) or _OTHER_INFERENCE.search(self.endpoint)
-        return self.method == "POST" and (is_model_call(self.path) or not known)
+        return self.method == "POST" and (
+            is_model_call(self.path)
+            or not (_NO_INFERENCE.search(self.endpoint) or _OTHER_INFERENCE.search(self.endpoint))
+        )
 
 
+@lru_cache(maxsize=256)
 def _endpoint(path: str) -> str:
     return unquote(path.partition("?")[0]).rstrip("/")
 

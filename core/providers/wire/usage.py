@@ -16,6 +16,12 @@ _TOKEN_UNITS = (
     "output_tokens",
     "output_reasoning_tokens",
 )
+_PLAIN_CHAT_UNITS = {  # by outer and inner key
+    ("prompt_tokens", "prompt_tokens"): "input_tokens",
+    ("completion_tokens", "completion_tokens"): "output_tokens",
+    ("prompt_tokens_details", "cached_tokens"): "cache_read_tokens",
+    ("completion_tokens_details", "reasoning_tokens"): "output_reasoning_tokens",
+}
 
 
 class Billed(Struct):
@@ -36,15 +42,9 @@ def read_usage(
     """
     if not (document.get("usage") or document.get("usageMetadata")):
         return []
-    from genai_prices.data_snapshot import get_snapshot  # slow to import
-
-    try:
-        _, usage = (
-            get_snapshot().find_provider(None, provider, None).extract_usage(document, api_flavor=flavor)
-        )
-    except (ValueError, TypeError):
+    units = _plain_chat_units(document["usage"]) if flavor == "chat" else None
+    if not (units := units or _extracted_units(document, provider, flavor)):
         return []
-    units = dict(vars(usage))
     prompt, output = units.get("input_tokens", 0), units.get("output_tokens", 0)
     reasoning = units.get("output_reasoning_tokens", 0)
     # xAI, and Gemini in OpenAI's format, leave reasoning out of the output tokens but bill it as output.
@@ -60,8 +60,33 @@ def read_usage(
     return [Billed(units, {name: str(value).lower() for name, value in variant.items() if value})]
 
 
+def _extracted_units(document: Mapping[str, Any], provider: str, flavor: str) -> dict[str, Any] | None:
+    from genai_prices.data_snapshot import get_snapshot  # slow to import
+
+    try:
+        vendor = get_snapshot().find_provider(None, provider, None)
+        return dict(vars(vendor.extract_usage(document, api_flavor=flavor)[1]))
+    except (ValueError, TypeError):
+        return None
+
+
+def _plain_chat_units(usage: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Read the commonest usage without genai-prices, which would add a tenth to a short call's CPU.
+
+    Return None if it holds any other count that is not zero.
+    """
+    units = {}
+    for key, value in usage.items():
+        for name, count in value.items() if isinstance(value, dict) else ((key, value),):
+            if (unit := _PLAIN_CHAT_UNITS.get((key, name))) and type(count) is int and count >= 0:
+                units[unit] = count
+            elif count and name != "total_tokens":
+                return None
+    return units if "input_tokens" in units and "output_tokens" in units else None
+
+
 def token_counts(units: Mapping[str, Any]) -> Usage:
-    return Usage(*(int(units.get(name, 0)) for name in _TOKEN_UNITS))
+    return Usage(*[int(units.get(name, 0)) for name in _TOKEN_UNITS])
 
 
 def token_units(usage: Usage) -> dict[str, int]:

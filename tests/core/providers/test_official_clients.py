@@ -41,7 +41,7 @@ def arm(project, server, monkeypatch):
         monkeypatch.setenv(name, f"made-up-{name.lower()}")
     # Should a client miss the recorder, it still cannot leave this machine.
     monkeypatch.setenv("https_proxy", server.origin)
-    more = f'upstream = "{server.origin}"\nbase_url_env = ["MODEL_URL"]'
+    more = f'upstream = "{server.origin}"\nbase_url_env = ["MODEL_URL"]\nkeep_workers = true'
     return lambda function: python_arm(function, more=more) + PRICES
 
 

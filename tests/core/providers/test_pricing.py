@@ -1,6 +1,8 @@
 import json
 import math
+import random
 
+import genai_prices
 import pytest
 
 import flipwatch
@@ -39,6 +41,24 @@ def claude_cost(**usage):
         "usage": {"input_tokens": 1000, "output_tokens": 0} | usage,
     }
     return listed("https://api.anthropic.com", "/v1/messages", document)
+
+
+def test_chat_usage_costs_what_genai_prices_alone_makes_of_it():
+    generator = random.Random(5)
+    details = {
+        "prompt_tokens_details": ["cached_tokens", "audio_tokens", "cache_write_tokens"],
+        "completion_tokens_details": ["reasoning_tokens", "audio_tokens"],
+    }
+    for _ in range(100):
+        usage = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}
+        usage |= {
+            key: {generator.choice(names): generator.choice([0, None, 40])} for key, names in details.items()
+        }
+        model = generator.choice(["gpt-5", "gpt-audio"])
+        extracted = genai_prices.extract_usage(
+            {"model": model, "usage": usage}, provider_id="openai", api_flavor="chat"
+        )
+        assert chat_cost(model, usage=usage) == pytest.approx(float(extracted.calc_price().total_price))
 
 
 def test_service_tiers_change_the_price():

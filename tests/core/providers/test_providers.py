@@ -1,5 +1,7 @@
 """What model servers do, and what becomes of it."""
 
+import gzip
+import json
 import time
 from email.utils import formatdate
 from itertools import pairwise
@@ -9,7 +11,7 @@ import pytest
 import flipwatch
 from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Usage
 from flipwatch.core.providers.faults import http_error
-from tests.model_server import HANG_UP, Raw, Say, stream
+from tests.model_server import HANG_UP, Raw, Say, stream, written
 from tests.projects import Project, model_arm
 
 AT_ONCE = {"retry-after-ms": "1"}
@@ -170,6 +172,12 @@ def test_unfinished_replies_are_graded_and_counted(project, server):
     arm = project.suite(model_arm(server.url), repeat=3, concurrency=1).run().arms[0]
     assert (arm.truncated, arm.filtered, arm.refused, arm.passed, arm.errors) == (1, 1, 1, 1, 0)
     assert project.trial().flags & Flag.TRUNCATED
+
+
+def test_a_compressed_reply_is_read(project, server):
+    body = json.dumps(written(Say(), "/completions", {}).body).encode()
+    server.script(Raw(200, gzip.compress(body), {"content-encoding": "gzip"}))
+    assert project.suite(model_arm(server.url)).run().arms[0].passed == 1
 
 
 def test_a_filtered_reply_with_no_message_is_a_fail_after_one_attempt(project, server):
