@@ -13,6 +13,8 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from flipwatch.core.errors import InputError, suggest
 from flipwatch.core.explain.fork_target import find_target
 from flipwatch.core.explain.forks import ForkReport, fork_report
+from flipwatch.core.history import read_history
+from flipwatch.core.history.model import History
 from flipwatch.core.model.forks import ForkRequest
 from flipwatch.core.model.results import Source
 from flipwatch.core.model.summary import Summary
@@ -252,11 +254,43 @@ def trials(
         return list(trial_records(source, traces=traces))
 
 
+@_checked
+def history(
+    *paths: StrPath,
+    follow: str | None = None,
+    case: str | None = None,
+    run: str | None = None,
+    arm: Names = (),
+    input: str | None = None,
+    verdict: str | None = None,
+    score: str | None = None,
+    compliant: str | None = None,
+    family: str | None = None,
+    severity: str | None = None,
+    error: str | None = None,
+    cost: str | None = None,
+    selection: str | None = None,
+    later: str | None = None,
+    start: float | None = None,
+    later_start: float | None = None,
+    direction: Literal["higher", "lower"] = "higher",
+    threshold: float | None = None,
+    scorer: str | None = None,
+    passing: Names = (),
+) -> History:
+    """Follow one suite's experiments over time. With no path, the latest experiment's suite."""
+    options = {name: value for name, value in locals().items() if name not in ("paths", "follow")}
+    return read_history(_files(paths), ReadOptions.from_arguments(**options), follow)
+
+
+def _files(paths: Sequence[StrPath]) -> list[str]:
+    return convert([_plain(path) for path in paths], list[str], "paths")
+
+
 def _opened(paths: Sequence[StrPath], **options: Any) -> closing[Source]:
-    files = convert([_plain(path) for path in paths], list[str], "paths")
-    if not files:
+    if not paths:
         raise InputError("paths", "name at least one file or folder")
-    return closing(open_results(files, ReadOptions.from_arguments(**options)))
+    return closing(open_results(_files(paths), ReadOptions.from_arguments(**options)))
 
 
 def _job(arguments: dict[str, Any], **fields: Any) -> Job:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from flipwatch.core.api import (
         control,
         fork,
+        history,
         regrade,
         rejudge,
         report,
@@ -47,6 +48,7 @@ __all__ = [
     "TrialInfo",
     "control",
     "fork",
+    "history",
     "regrade",
     "rejudge",
     "report",
@@ -74,6 +76,7 @@ _MODULES = {
         "stream_resumed",
         "trials",
         "fork",
+        "history",
     ),
     "arms.plugin": ("ArmPlugin",),
     "checks.plugin": ("CheckPlugin",),

@@ -6,14 +6,14 @@ from typing import Any
 import click
 
 from flipwatch.core.errors import ExitStatus, FlipwatchError
-from flipwatch.tui.cli import explain, fork, housekeeping, init, plan, read, run, select
+from flipwatch.tui.cli import explain, fork, history, housekeeping, init, plan, read, run, select
 
 _COMMANDS_BY_JOB = {
     "Start": [run.demo, init.init],
     "Run": [run.run, read.watch, housekeeping.stop, run.resume],
     "Find out why a case flips": [fork.fork, explain.control, explain.rejudge, explain.fixtures],
     "Decide": [read.report, read.gate, run.regrade, plan.plan, select.select],
-    "Look back": [housekeeping.list_experiments],
+    "Look back": [housekeeping.list_experiments, history.history],
     "Set up": [housekeeping.schema, housekeeping.completion],
 }
 _COMMANDS = [command for commands in _COMMANDS_BY_JOB.values() for command in commands]
