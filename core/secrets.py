@@ -195,7 +195,11 @@ def _spellings(secret: _Secret) -> set[tuple[bytes, bytes, bytes]]:
     if not re.fullmatch(r"[\w.-]*", "".join(secret), re.ASCII):
         forms = level = forms | {(secret.before, value, secret.after) for value in _url_forms(secret.value)}
         for _ in range(3):
-            level = {(_in_json(a, ascii), _in_json(b, ascii), _in_json(c, ascii)) for ascii in (True, False) for a, b, c in level}
+            level = {
+                (_in_json(a, ascii), _in_json(b, ascii), _in_json(c, ascii))
+                for ascii in (True, False)
+                for a, b, c in level
+            }
             forms = forms | level
     return {(_bytes(before), _bytes(value), _bytes(after)) for before, value, after in forms}
 

@@ -64,7 +64,7 @@ class HistoryGrid(Pane):
         row = clamp(self.cursor[1] + down, 0, max(0, len(history.cases) - 1))
         self.cursor = column, row
         chart.show(column)
-        self._heading = chart.heading(clamp(self.size.height // 5, 2, 7))
+        self._heading = chart.heading(clamp(self.size.height // 5, 3, 7))
         self.set_length(len(self._heading) + len(history.cases))
         top = clamp(self.scroll_offset.y, row - self._page + 1, row)
         self.scroll_to(y=top, animate=False, immediate=True)
@@ -112,7 +112,7 @@ class HistoryGrid(Pane):
         start = self._chart.name_width + (column - self._chart.columns.start) * self._chart.column_width
         end = start + min(3, self._chart.column_width)
         if row == marked:
-            content = content.stylize_before("on $band").stylize("reverse", start, end)
+            content = content.stylize_before("on $band").stylize("bold underline", start, end)
         elif len(pieces) > 1:
             content = content.stylize_before("on $band", start, end)
         return Strip(content.render_segments(self.visual_style))

@@ -16,7 +16,7 @@ Row = list[Piece]
 EDITED, NEW_MODEL, WORSE, BETTER = "≠", "m", "↓", "↑"
 _BARS = " ▁▂▃▄▅▆▇█"
 _NAME_WIDTHS = (7, 28)
-_WIDEST_COLUMN = 4
+_WIDEST_COLUMN = 7
 _LEAST_RATE_SPAN = 0.2  # of the trend's axis, so that noise does not fill it
 
 
