@@ -20,6 +20,8 @@ def _visible(match: re.Match[str]) -> str:
 
 def one_line(text: str, width: int = 200) -> str:
     """`text` as one printable line of at most `width` characters."""
+    if len(text) <= width and text.isprintable():
+        return " ".join(text.split())
     words = text.split(maxsplit=width)[:width]
     line = printable(" ".join(word[: width + 1] for word in words))
     return line if len(line) <= width else line[: width - 1] + "…"
