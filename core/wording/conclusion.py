@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from flipwatch.core.wording.numbers import METRIC_NOUNS, Scale, amount, counted, out_of, percent, points
@@ -21,8 +23,9 @@ if TYPE_CHECKING:  # the summary's structs load numpy
 
 # "measured" is a pass of one arm that had no minimum to meet.
 Standing = Literal["pass", "blocked", "undecided", "measured"]
-NextAction = Literal["", "open", "reasons", "resume", "errors", "cap", "runs", "review", "history"]
+NextAction = Literal["", "open", "reasons", "resume", "errors", "cap", "runs", "review"]
 _NAME_WIDTH = 40
+_LONGEST_REASON = 240
 
 
 class NextStep(NamedTuple):
@@ -31,6 +34,7 @@ class NextStep(NamedTuple):
     text: str
     action: NextAction = ""
     runs: int = 0  # of each case, in all
+    command: str = ""  # for a step that is the same in a report and on the screen
 
 
 class Conclusion(NamedTuple):
@@ -49,7 +53,6 @@ _ACTIONS: dict[str, NextAction] = {
     "review": "review",
     "suspect": "resume",
     "noncompliant": "reasons",
-    "unlike_files": "history",
 }
 
 
@@ -58,7 +61,10 @@ def conclude(summary: Summary) -> Conclusion:
     comparison = next((one for one in summary.comparisons if arm and one.candidate == arm.name), None)
     decided = standing(summary)
     if summary.unlike_files:
-        why, step = summary.unlike_files[0].sentence, NextStep("see when it changed", "history")
+        unlike = summary.unlike_files[0]
+        folders = {str(Path(one.file).parent) for one in (unlike.lowest, unlike.highest)}
+        command = f"flipwatch history {quote(folders.pop()) if len(folders) == 1 else 'FOLDER'}"
+        why, step = unlike.sentence, NextStep("see when it changed", command=command)
     elif reason:
         why, step = _as_sentence(reason.message, summary), _next_step(summary, reason, comparison)
         if comparison and comparison.fixes and reason.rule == "missing_cases":
@@ -107,6 +113,7 @@ def _name(text: str) -> str:
 def _as_sentence(clause: str, summary: Summary) -> str:
     """With a full stop, and a capital unless it starts with an arm's name."""
     named = len(summary.arms) > 1 and clause.startswith(tuple(arm.name[:10] for arm in summary.arms))
+    clause = shortened(clause, _LONGEST_REASON)
     return f"{clause if named else clause[:1].upper() + clause[1:]}."
 
 

@@ -154,7 +154,7 @@ def _cut(lines: list[Content], most: int, hint: str, width: int) -> list[Content
 def next_step(step: NextStep, snapshot: Snapshot, in_decision: bool = False) -> str:
     """The step with the key that takes it, from the overview or from the decision view."""
     keys = {"review": "v", "reasons": "d"}
-    commands = {"history": "history FOLDER"}
+    commands: dict[str, str] = {}
     if not snapshot.design.imported:
         keys |= {"runs": "+", "resume": "p"}
         commands |= {"errors": "resume --errors", "cap": "resume --spending-cap DOLLARS"}
@@ -165,7 +165,7 @@ def next_step(step: NextStep, snapshot: Snapshot, in_decision: bool = False) -> 
     elif key := keys.get(step.action):
         how = f"press esc, then {key}" if in_decision else f"press {key}"
     else:
-        how = f"flipwatch {commands[step.action]}" if step.action in commands else ""
+        how = f"flipwatch {commands[step.action]}" if step.action in commands else step.command
     return f"Next: {step.text} ({how})." if how else f"Next: {step.text}."
 
 

@@ -109,7 +109,6 @@ def _command(source: Source, step: NextStep) -> str:
     """Imported results can be opened, but have no runner."""
     file = file_argument(source)
     commands = dict.fromkeys(("open", "reasons"), f"flipwatch watch {file or 'FILE'}")
-    commands["history"] = "flipwatch history FOLDER"
     if file:
         commands |= {
             "review": f"flipwatch watch {file}",
@@ -118,7 +117,7 @@ def _command(source: Source, step: NextStep) -> str:
             "cap": f"flipwatch resume {file} --spending-cap DOLLARS",
             "runs": f"flipwatch resume {file} --repeat {step.runs}",
         }
-    return commands.get(step.action, "")
+    return commands.get(step.action, step.command)
 
 
 def _status(source: Source, summary: Summary) -> str:

@@ -25,7 +25,7 @@ from flipwatch.core.reports.outline.blocks import (
 )
 from flipwatch.core.reports.outline.comparisons import fixes, fixes_by_status, highlights, shown_comparisons
 from flipwatch.core.reports.outline.intervals import advice
-from flipwatch.core.reports.outline.reliability import always_fail, flip_rate
+from flipwatch.core.reports.outline.reliability import always_fail, flip_rate, replays_and_rejudging
 from flipwatch.core.wording import METRIC_NOUNS, Scale, amount, counted
 from flipwatch.core.wording.conclusion import first_reason, standing
 
@@ -63,6 +63,7 @@ def essentials(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
         *_why_it_ended(summary),
         *(chosen or _arms_table(summary, arms)),
         *highlights(summary, arms),
+        *replays_and_rejudging(arms),
         *others,
         *notes(summary),
         *alone,

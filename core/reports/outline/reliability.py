@@ -115,6 +115,16 @@ def causes(arms: list[ArmSummary], replayable: bool) -> list[Block]:
     return []
 
 
+def replays_and_rejudging(arms: list[ArmSummary]) -> Iterator[Block]:
+    """A line for each control and rejudging that has run."""
+    for arm in arms:
+        of = f" of {name(arm.name)}" if len(arms) > 1 else ""
+        if arm.control:
+            yield Paragraph(f"Control{of}: {wording.control_line(arm.control)}.")
+        if arm.judge:
+            yield Paragraph(f"Rejudging{of}: {wording.judge_line(arm)}.")
+
+
 def _control(arm: ArmSummary) -> list[str]:
     if (control := arm.control) is None:
         return []

@@ -14,7 +14,7 @@ from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.summary import summarise
 from tests.core.reports.test_formats import Page, from_markdown, report
 from tests.core.summary.made import from_text
-from tests.tui.experiments import START, Held, write_triage
+from tests.tui.experiments import START, Held, triage, write_triage
 
 DAY = 86_400
 
@@ -125,3 +125,10 @@ def test_the_sample_is_the_trials_that_were_graded():
     source = Held(from_text(" ".join(["P" * 49 + "F"] + ["P" + "-" * 49] * 9)))
     assert "10 cases, 59 trials" in first_lines(source)[1]
     assert "× 50 runs" not in report("text", source)
+
+
+def test_the_short_report_gives_the_control_and_the_notes():
+    source = triage(control=True)
+    source.results.progress.notes = ["Only the exit status was read."]
+    short = brief(source, summarise(source.results))
+    assert "Control of new: 2 of 20 replays failed" in short and "Only the exit status" in short
