@@ -8,8 +8,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from pathlib import Path
-from shlex import quote
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from flipwatch.core.wording.numbers import METRIC_NOUNS, Scale, amount, counted, out_of, percent, points
@@ -61,10 +59,8 @@ def conclude(summary: Summary) -> Conclusion:
     comparison = next((one for one in summary.comparisons if arm and one.candidate == arm.name), None)
     decided = standing(summary)
     if summary.unlike_files:
-        unlike = summary.unlike_files[0]
-        folders = {str(Path(one.file).parent) for one in (unlike.lowest, unlike.highest)}
-        command = f"flipwatch history {quote(folders.pop()) if len(folders) == 1 else 'FOLDER'}"
-        why, step = unlike.sentence, NextStep("see when it changed", command=command)
+        why = summary.unlike_files[0].sentence
+        step = NextStep("follow them one by one", command="flipwatch history FOLDER")
     elif reason:
         why, step = _as_sentence(reason.message, summary), _next_step(summary, reason, comparison)
         if comparison and comparison.fixes and reason.rule == "missing_cases":

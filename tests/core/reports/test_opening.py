@@ -9,6 +9,7 @@ import pytest
 
 from flipwatch.core.model.results import ArmInfo, Selection
 from flipwatch.core.model.rule import Rule
+from flipwatch.core.readers import open_results
 from flipwatch.core.reports.text import brief
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.summary import summarise
@@ -132,3 +133,15 @@ def test_the_short_report_gives_the_control_and_the_notes():
     source.results.progress.notes = ["Only the exit status was read."]
     short = brief(source, summarise(source.results))
     assert "Control of new: 2 of 20 replays failed" in short and "Only the exit status" in short
+
+
+def test_nights_that_differ_are_said_first(tmp_path):
+    for night in range(1, 7):
+        rows = [
+            f"c{case},{run},{'fail' if (case + run) % 10 < (1 if night < 4 else 5) else 'pass'}"
+            for case in range(40)
+            for run in range(1, 6)
+        ]
+        (tmp_path / f"2027-01-0{night}.csv").write_text("\n".join(["case,run,verdict", *rows]))
+    decision, _, step = first_lines(open_results([str(tmp_path)]))
+    assert decision.startswith("Undecided. ") and "2027-01-04" in decision and "flipwatch history" in step
