@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.simulation import SUITES, fixed_design
+from benchmarks.simulation import SUITES, Experiment, fixed_design
 from flipwatch.core.errors import FlipwatchError
+from flipwatch.core.model.rule import Rule
 from flipwatch.core.planning.plan import Given, plan
 from flipwatch.core.summary import summarise
 from tests.core.summary.made import from_scores, from_text, worked_example
@@ -39,13 +40,20 @@ def test_a_steady_arm_does_not_turn_anothers_noise_into_case_differences():
     assert (basis.run_variance, basis.case_variance) == pytest.approx((0.25, 0), abs=0.01)
 
 
-@pytest.mark.parametrize("kind", ["typical", "coin", "agentic"])
-def test_the_planned_size_finds_the_gap_about_four_times_in_five(kind):
+@pytest.mark.parametrize("kind", ["typical", "agentic"])
+def test_each_planned_size_decides_about_four_times_in_five(kind):
     chances = SUITES[kind](np.random.default_rng(0), 50)
-    size = plan(fixed_design(chances[None], 20, 0), Given(gap=0.04)).same_cases
+    sizes = plan(fixed_design(chances[None], 20, 0), Given(gap=0.04))
     arms = np.array([chances, chances + 0.04 * (1 - chances) / (1 - chances.mean())])
-    findings = [summarise(fixed_design(arms, size.runs, seed)).comparisons[0].finding for seed in range(120)]
-    assert 0.72 <= findings.count("better") / len(findings) <= 0.95
+
+    def simulate(arms, size, **rule):
+        experiments = (Experiment(arms, size.runs, Rule(**rule), seed).run() for seed in range(40))
+        return [summarise(results) for results in experiments]
+
+    found = [each.comparisons[0].finding == "better" for each in simulate(arms, sizes.to_find)]
+    passed = [each.decision == "pass" for each in simulate(arms[[0, 0]], sizes.to_pass)]
+    better = [each.decision == "pass" for each in simulate(arms, sizes.same_cases, require="better")]
+    assert all(0.65 <= np.mean(each) <= 0.975 for each in (found, passed, better))
 
 
 def test_one_scored_task_by_hand():

@@ -4,13 +4,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from benchmarks.simulation import Experiment, calls, fixed_design
+from benchmarks.simulation import Experiment, fixed_design
 from flipwatch.core.model.records import Outcome, Stage, Trial
-from flipwatch.core.model.results import CaseInfo
+from flipwatch.core.model.results import ArmInfo, CaseInfo
 from flipwatch.core.model.rule import Rule, Scoring
 from flipwatch.core.runner.scheduler import Scheduler, Slot
 from flipwatch.core.summary import summarise
-from tests.core.summary.made import blank, from_text
+from tests.core.summary.made import blank, from_text, rerun, rotated
 
 
 def passing(slot):
@@ -92,8 +92,11 @@ def test_the_summary_agrees_with_an_early_end_after_trials_in_flight_land(effect
         rule = Rule(stop_early=True, min_runs=2, adaptive=bool(seed % 2), margin=0.1)
         results = Experiment(chances, 60, rule, seed, concurrency=64, slow_failures=True).run()
         summary = summarise(results)
-        assert results.progress.reason.endswith(f"B is {summary.comparisons[0].finding}")
-        assert summary.calls_saved == 4800 - calls(results) > 0
+        finding = summary.comparisons[0].finding
+        assert results.progress.reason.endswith(f"B is {finding.replace('unproven', 'within the margin')}")
+        assert (summary.decision == "blocked") == (finding == "worse") or summary.comparisons[0].broken_cases
+        assert summary.decision != "undecided"
+        assert summary.calls_saved == 4800 - len(results.trials) > 0
 
 
 def test_one_arm_ends_at_its_half_width():
@@ -162,3 +165,77 @@ def test_the_hunt_names_a_broken_case_and_touches_no_other_figure(cut):
     assert len(set(reruns)) == len(reruns) <= 21  # 1.9¹¹ is the first power past 20 × 50
     assert summary.comparisons[0].broken_cases == [f"c{victim}"]
     assert (summary.trials, summary.arms[1].mean) == (200, 0.98)
+
+
+def with_a_suspect(**design):
+    rest = rotated("PPPFF PPFFF " * 10) + "PPPPP " * 80
+    return from_text("PPPPP " + rest, "FFFFF " + rest, **design)
+
+
+@pytest.mark.parametrize("cut", [0, 7])
+def test_a_suspect_gets_its_fresh_runs_once_even_across_a_resume(cut):
+    results, broken = with_a_suspect(), failing_if(lambda slot: slot.arm)
+    slots = drive(results, broken, limit=cut) + drive(results, broken)
+    assert sorted(slots) == [Slot(Stage.CONFIRM, arm, 0, run) for arm in (0, 1) for run in range(1, 11)]
+    assert (summarise(results).comparisons[0].broken_cases, Scheduler(results).next()) == (["c0"], None)
+
+
+def test_suspects_wait_for_the_last_trial_in_flight():
+    results = with_a_suspect(status="stopped")
+    results.trials.grid[1, 0, 4] = Outcome.PENDING
+    scheduler = Scheduler(results)
+    last = scheduler.next()
+    assert (last, scheduler.next()) == (Slot(Stage.LIVE, 1, 0, 5), None)
+    scheduler.record(last, Trial(1, 0, 5, Outcome.SEV3))
+    assert scheduler.next().stage == Stage.CONFIRM
+
+
+def test_fresh_runs_that_ended_in_errors_are_made_up_on_resume():
+    results = rerun(with_a_suspect(), 0, "P" * 10, "PP" + "E" * 8)
+    assert drive(results) == [Slot(Stage.CONFIRM, 1, 0, run) for run in range(11, 19)]
+    assert summarise(results).decision == "pass"
+
+
+@pytest.mark.parametrize("rule", [{}, {"hunt": True, "adaptive": True}, {"stop_early": True}])
+@pytest.mark.parametrize("stored_runs", [5, 30])
+def test_a_stored_baseline_never_runs(rule, stored_runs):
+    chances = np.array([[1.0] + [0.5] * 40, [0.0] + [0.5] * 40])
+    results = Experiment(chances, 6, Rule(**rule), 0, stored_runs=stored_runs, one_by_one=True).run()
+    assert np.bincount(results.trials["arm"])[0] == 41 * stored_runs
+    assert not len(results.hunt) + np.count_nonzero(results.confirm["arm"] == 0)
+    assert summarise(results).comparisons[0].broken_cases == ["0"]
+
+
+@pytest.mark.parametrize(("effect", "decision"), [(0, "pass"), (-0.2, "blocked")])
+def test_it_stops_early_against_a_stored_baseline(effect, decision):
+    chances = np.array([[0.9] * 40, [0.9 + effect] * 40])
+    results = Experiment(chances, 100, Rule(stop_early=True), 1, concurrency=64, stored_runs=100).run()
+    assert (summarise(results).decision, results.progress.ended_early) == (decision, True)
+    assert np.count_nonzero(results.trials["arm"]) < 40 * 40
+
+
+def test_a_number_has_suspects_too():
+    means = np.array([[0.8] * 60, [0.0] + [0.82] * 59])
+    results = Experiment(means, 5, Rule(), 0, scores="normal", one_by_one=True).run()
+    assert (len(results.confirm), summarise(results).comparisons[0].broken_cases) == (20, ["0"])
+
+
+def test_runs_added_to_one_case_enter_no_figure_until_every_case_has_them():
+    results = from_text("PF PP", "PF PP", arms=[ArmInfo("main", stored="main.flipwatch"), ArmInfo("pr")])
+    before, scheduler = summarise(results), Scheduler(results)
+    scheduler.extend_case(0, 4)
+    results.progress.case_runs = {0: 4}
+    slots = drive(results, scheduler=scheduler, limit=1) + drive(results)
+    assert slots == [Slot(Stage.LIVE, 1, 0, 3), Slot(Stage.LIVE, 1, 0, 4)]
+    after = summarise(results)
+    assert (after.arms[1].mean, after.comparisons) == (0.75, before.comparisons)
+    results.progress.runs = 3
+    assert drive(results) == [Slot(Stage.LIVE, 1, 1, 3)]
+    assert summarise(results).arms[1].trials == 6
+
+
+def test_a_round_does_not_repeat_a_run_added_to_one_case():
+    scheduler = Scheduler(from_text("P P"))
+    scheduler.extend_case(0, 2)
+    scheduler.extend(2)
+    assert list(iter(scheduler.next, None)) == [Slot(Stage.LIVE, 0, 0, 2), Slot(Stage.LIVE, 0, 1, 2)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flipwatch.core.model.records import ErrorKind, Flag, Outcome
+from flipwatch.core.model.records import ErrorKind, Flag, Outcome, Trial
 from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, Progress, Results
 from flipwatch.core.model.rule import Rule, Scoring
 
@@ -60,3 +60,19 @@ def blank(arms, cases, runs, *, seed=0, **rule):
 def worked_example():
     passes = [5] * 33 + [0] * 8 + [1, 1, 2, 2, 2, 2, 3, 3, 4]
     return from_text(" ".join("P" * count + "F" * (5 - count) for count in passes))
+
+
+def rotated(text):
+    """The same cases, with their runs turned so that no run number is worse than another."""
+    cases = text.split()
+    return " ".join(case[at % len(case) :] + case[: at % len(case)] for at, case in enumerate(cases)) + " "
+
+
+def rerun(results, case, *arms):
+    """Add a suspect's fresh runs; each arm's are a string such as "PPF"."""
+    results.confirm.add(
+        Trial(arm, case, run, LETTERS[letter])
+        for arm, letters in enumerate(arms)
+        for run, letter in enumerate(letters, 1)
+    )
+    return results

@@ -3,13 +3,15 @@ import pytest
 from scipy import stats
 
 from flipwatch.core.model.comparison import Pairs
-from flipwatch.core.model.records import Outcome
+from flipwatch.core.model.records import Flag, Outcome
 from flipwatch.core.model.results import ArmInfo
 from flipwatch.core.model.rule import Rule, Scoring
 from flipwatch.core.summary import summarise
-from tests.core.summary.made import from_grid, from_passes, from_scores, from_text
+from tests.core.summary.made import from_grid, from_passes, from_scores, from_text, rotated
 
-WEAK, STRONG = "PFFFF " * 8 + "PPPPP " * 12, "PPPPF " * 8 + "PPPPP " * 12
+WEAK, STRONG = rotated("PFFFF " * 8 + "PPPPP " * 12), rotated("PPPPF " * 8 + "PPPPP " * 12)
+ERROR = (5 * 8 * 0.3 + 1) ** 0.5 / 100
+P = 2 * stats.norm.sf(0.24 / ERROR)
 
 
 def compared(results):
@@ -18,8 +20,9 @@ def compared(results):
 
 def test_a_clear_win():
     found = compared(from_text(WEAK, STRONG))
-    assert (found.finding, found.extends, found.p) == ("better", True, pytest.approx(2 / 2**8))
-    assert found.difference == pytest.approx(0.24)
+    assert (found.finding, found.extends, found.p) == ("better", True, pytest.approx(P))
+    assert (found.baseline_mean, found.candidate_mean, found.difference) == pytest.approx((0.68, 0.92, 0.24))
+    assert found.suite_interval == pytest.approx(stats.norm.interval(0.95, 0.24, ERROR))
     assert found.pairs == Pairs(both=68, baseline_only=0, candidate_only=24, neither=8)
     assert found.sentence == (
         "B is better than A on this suite: its pass rate is 24 points higher, "
@@ -43,13 +46,18 @@ def test_the_p_value_is_withheld_until_the_planned_end(status):
     assert (found.p, found.finding) == (None, "unproven")
 
 
-@pytest.mark.parametrize(("added", "status"), [("FFFFFFFF", "complete"), ("FF......", "running")])
-def test_added_runs_neither_change_a_finding_nor_withdraw_it(added, status):
-    longer = (WEAK.replace(" ", added.replace("F", "P") + " "), STRONG.replace(" ", added + " "))
-    found = compared(from_text(*longer, runs=5, status=status))
-    assert (found.finding, found.p) == ("better", pytest.approx(2 / 2**8))
-    assert found.difference < 0
-    assert "over the planned runs: its pass rate is 24 points higher" in found.sentence
+@pytest.mark.parametrize(("added", "status"), [("F", "complete"), (".", "running")])
+def test_a_finding_that_added_runs_do_not_overturn_stands_with_its_own_figures(added, status):
+    weak, strong = WEAK.replace(" ", added.replace("F", "P") + " "), STRONG.replace(" ", added + " ")
+    found = compared(from_text(weak + "PPPPPP", strong + "PPPPPP", runs=5, status=status))
+    assert found.finding == ("better" if status == "running" else "unproven")
+    assert found.suite_interval[0] < found.difference < found.suite_interval[1]
+
+
+def test_added_runs_can_find_a_winner():
+    weak, strong = (rotated(case * 4 + " ") for case in ("PFFFF", "PPPPF"))
+    found = compared(from_text(weak * 2, strong * 2, runs=1))
+    assert (found.finding, found.test, found.p) == ("better", "confidence sequence", None)
 
 
 def test_a_win_needs_enough_runs_but_a_loss_does_not():
@@ -63,7 +71,7 @@ def test_a_win_needs_enough_runs_but_a_loss_does_not():
 
 @pytest.mark.parametrize("stop_early", [False, True])
 def test_failures_that_end_as_errors_make_no_winner(stop_early):
-    arms = ("PPPPPF " * 8 + "PPPPPP " * 40, "PPPPPE " * 8 + "PPPPPP " * 40)
+    arms = (rotated("PPPPPF " * 8) + "PPPPPP " * 40, rotated("PPPPPE " * 8) + "PPPPPP " * 40)
     found = compared(from_text(*arms, rule=Rule(stop_early=stop_early)))
     assert found.finding != "better"
     assert stop_early or (found.p < 0.01 and "errors could account" in found.sentence)
@@ -82,7 +90,7 @@ def test_equivalence_takes_evidence():
 
 
 def test_several_candidates_split_alpha():
-    weak, strong = "PFFFF " * 6 + "PPPPP", "PPPPF " * 6 + "PPPPP"  # p = 1/32
+    weak, strong = rotated("PPPPF " * 5), "PPPPP " * 5  # z = 5 / √6, so p = 0.041
     assert compared(from_text(weak, strong)).finding == "better"
     assert compared(from_text(weak, strong, strong)).finding == "unproven"
 
@@ -90,7 +98,8 @@ def test_several_candidates_split_alpha():
 def test_arms_with_different_cases_are_compared_on_the_common_ones():
     summary = summarise(from_text("PP PF FF --", "-- PP PF FF", origin="table", runs=None))
     found = summary.comparisons[0]
-    assert "2 of their 4 cases in common" in summary.notes[0]
+    assert (found.missing_cases, found.new_cases) == (["c0"], ["c3"])
+    assert (found.baseline_mean, found.candidate_mean) == (0.25, 0.75)
     assert (found.paired, found.cases, found.difference) == (True, 2, 0.5)
 
 
@@ -104,7 +113,7 @@ def test_arms_with_no_case_in_common_are_unpaired_and_never_better():
 def test_one_case_is_compared_by_its_runs():
     found = compared(from_text("PF" * 10, "P" * 20))
     assert (found.finding, found.extends) == ("better", False)
-    assert found.p == pytest.approx(stats.fisher_exact([[10, 10], [20, 0]]).pvalue)
+    assert found.p == pytest.approx(2 * stats.norm.sf(0.5 / (0.25 / 19 + 1 / 400) ** 0.5))
     assert found.interval[0] > 0
 
 
@@ -116,8 +125,9 @@ def test_other_metrics_are_exploratory_unless_the_rule_lists_them():
         )
         latency = summary.comparisons[0].secondary[0]
         assert (latency.metric, latency.finding, summary.decision) == ("latency", finding, decision)
-    expected = stats.ttest_rel(seconds[1].mean(axis=1), seconds[0].mean(axis=1)).confidence_interval()
-    assert latency.interval == pytest.approx(tuple(expected), abs=1e-6)
+        if not listed:
+            expected = stats.ttest_rel(seconds[1].mean(axis=1), seconds[0].mean(axis=1)).confidence_interval()
+            assert latency.interval == pytest.approx(tuple(expected), abs=1e-6)
 
 
 @pytest.mark.parametrize(("direction", "finding"), [("higher", "better"), ("lower", "worse")])
@@ -154,10 +164,21 @@ def test_gains_by_factor():
     ]
 
 
-def test_scores_are_equivalent_only_under_a_margin_that_someone_set():
-    scores = np.random.default_rng(0).normal(0.7, 0.01, (2, 1, 30))
-    assert compared(from_scores(scores, origin="table")).finding == "unproven"
-    assert compared(from_scores(scores, origin="table", rule=Rule(margin=0.02))).finding == "equivalent"
+def test_scores_are_equivalent_once_a_rare_zero_is_ruled_out():
+    scores = np.random.default_rng(0).normal(0.7, 0.01, (2, 1, 70))
+    assert compared(from_scores(scores[:, :, :30], origin="table")).finding == "unproven"
+    assert compared(from_scores(scores, origin="table")).finding == "equivalent"
+
+
+def test_shared_calls_leave_untouched_cases_out_of_the_noise():
+    old = np.random.default_rng(0).random((50, 5)) < 0.5
+    new = old.copy()
+    new[:3] = np.roll(old[:3], 1, axis=1)
+    flags = np.zeros((2, 50, 5), int)
+    flags[0, 3:20] = flags[1, 20:] = Flag.UNTOUCHED  # on whichever arm ran later
+    summary = summarise(from_passes([old, new], columns={"flags": flags}, share=True))
+    assert (summary.decision, summary.comparisons[0].touched) == ("pass", ["c0", "c1", "c2"])
+    assert summarise(from_passes([old, new], origin="table")).decision == "undecided"
 
 
 def test_experiments_read_together_share_no_plan():

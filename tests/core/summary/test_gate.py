@@ -1,10 +1,14 @@
+import numpy as np
 import pytest
 
 from flipwatch.core.model.records import Flag, Outcome, Trial
-from flipwatch.core.model.results import CaseInfo
+from flipwatch.core.model.results import ArmInfo, CaseInfo
 from flipwatch.core.model.rule import Rule, Scoring
 from flipwatch.core.summary import summarise
-from tests.core.summary.made import from_scores, from_text
+from tests.core.summary.made import from_scores, from_text, rotated
+
+GOOD = "PPPPP "
+WIDE = Rule(margin=0.9)
 
 
 def reasons(results, arm=-1):
@@ -26,22 +30,25 @@ def test_three_families_of_five_cases_run_twice():
         (26, 30, "blocked"),
         (18, 30, "blocked"),
     ]
-    (first,), (second, family) = (arm.gate.reasons for arm in summary.arms)
-    assert (first.message, first.cases) == ("3 failed trials of critical cases", ["outage-1", "outage-2"])
-    assert (second.message, len(second.cases), second.owners) == (
-        "10 failed trials of critical cases",
+    (first,), (second, *others) = (arm.gate.reasons for arm in summary.arms)
+    assert (first.message, first.cases) == (
+        "A failed 3 trials of critical cases: outage-1, outage-2",
+        ["outage-1", "outage-2"],
+    )
+    assert (second.message.split(":")[0], len(second.cases), second.owners) == (
+        "B failed 10 trials of critical cases",
         5,
         ["outage team"],
     )
-    assert family.message == "no pass in family outage: 0 of 10"
+    assert "B has no pass in family outage (0 of 10)" in [reason.message for reason in others]
     assert [(each.passed, each.graded) for each in summary.arms[1].families] == [(10, 10), (8, 10), (0, 10)]
 
 
 def test_the_decision_follows_the_candidates_or_the_only_arm():
     assert summarise(from_text("P1")).decision == "blocked"
-    assert summarise(from_text("P1", "PP")).decision == "pass"
+    assert summarise(from_text("P1", "PP", rule=WIDE)).decision == "pass"
     assert summarise(from_text("PP", "PP", "P1")).decision == "blocked"
-    assert summarise(from_text("PP", "PP", "P?")).decision == "undecided"
+    assert summarise(from_text("PP", "PP", "P?", rule=WIDE)).decision == "undecided"
 
 
 def test_a_sev1_blocks_at_once_but_a_floor_waits_for_the_end():
@@ -66,7 +73,7 @@ def test_an_unclear_verdict_waits_for_a_review():
         ("c1", 1),
         ("c1", 2),
     ]
-    assert reasons(from_text("P?", "PP")) == [("review", "undecided", ["c0"])]
+    assert reasons(from_text("PPPP?", GOOD, rule=WIDE)) == [("review", "undecided", ["c0"])]
 
 
 @pytest.mark.parametrize(
@@ -93,14 +100,92 @@ def test_a_floor_is_a_ceiling_where_lower_is_better():
 
 
 def test_worse_blocks_and_names_the_cases_lost():
-    found = reasons(from_text("PP " * 8, "PF " * 6 + "FF PP"))
+    found = reasons(from_text("PP " * 8, rotated("PF " * 6 + "FF PP")))
     assert found == [("worse", "blocked", ["c6", "c0", "c1", "c2", "c3", "c4", "c5"])]
 
 
 def test_an_unproven_win_is_undecided_where_better_is_required():
-    assert reasons(from_text("PF PP", "PP PP", rule=Rule(require="better"))) == [
-        ("not_better", "undecided", [])
-    ]
+    results = from_text("PPPPF " + GOOD * 20, GOOD * 21, rule=Rule(require="better"))
+    assert reasons(results) == [("not_better", "undecided", [])]
+
+
+@pytest.mark.parametrize(("gained", "expected"), [(5, [("not_better", "undecided", [])]), (6, [])])
+def test_a_gain_on_few_cases_is_called_so_and_does_not_meet_require_better(gained, expected):
+    results = from_text("FFFFF " * gained + GOOD * 20, GOOD * (20 + gained), rule=Rule(require="better"))
+    comparison = summarise(results).comparisons[0]
+    assert (comparison.finding, reasons(results)) == ("better", expected)
+    assert comparison.sentence.endswith("but that rests on 5 cases.") == bool(expected)
+
+
+def test_a_win_that_is_significant_only_without_its_errors_does_not_meet_require_better():
+    """With the errors as fails it is still ahead on this suite, but on five cases where six are needed."""
+    results = from_text(
+        "FFFFF " * 6 + GOOD * 60, GOOD * 5 + "PEEEE " + GOOD * 60, rule=Rule(require="better")
+    )
+    results.trials.add([Trial(0, 5, 1, Outcome.PASS)])
+    assert reasons(results) == [("not_better", "undecided", [])]
+
+
+def test_a_pass_needs_evidence():
+    assert reasons(from_text(GOOD * 10, GOOD * 10)) == []
+    few = from_text(GOOD * 5, GOOD * 5)
+    (reason,) = summarise(few).arms[1].gate.reasons
+    assert (reason.rule, reason.message) == ("unproven_loss", "B is not yet shown to be within 5 points of A")
+    runs = summarise(few).comparisons[0].runs_to_settle
+    assert reasons(from_text(*[("P" * runs + " ") * 5] * 2, runs=5)) == []
+    assert reasons(from_text(*[("P" * (runs - 3) + " ") * 5] * 2, runs=5)) != []
+
+
+def test_errors_count_against_a_pass():
+    assert reasons(from_text(GOOD * 12, GOOD * 11 + "PPPEE")) == [("errors", "undecided", ["c11"])]
+    assert reasons(from_text(GOOD * 50, GOOD * 49 + "PPPEE")) == []
+
+
+def test_added_runs_can_take_back_a_pass():
+    planned = from_text(
+        ("P" * 10 + " ") * 12, "PPPPPPPPFP PPPPPFPPPP PPPPPPPPPF " + ("P" * 10 + " ") * 9, runs=5
+    )
+    assert [rule for rule, *_ in reasons(planned)] == ["unproven_loss"]
+
+
+def test_a_number_with_no_margin_takes_a_share_of_the_baselines_mean():
+    scores = np.random.default_rng(0).normal(200, 20, (2, 4, 5))
+    summary = summarise(from_scores(scores))
+    comparison = summary.comparisons[0]
+    assert (comparison.margin, comparison.margin_assumed) == (pytest.approx(scores[0].mean() / 20), True)
+    assert "(5% of A's mean)" in summary.arms[1].gate.reasons[0].message
+    assert summarise(from_scores(scores, rule=Rule(margin=60))).decision == "pass"
+
+
+def test_a_stored_baseline_with_another_reported_model_confounds():
+    arms = [ArmInfo("main", stored="main.flipwatch", started=0.0), ArmInfo("pr")]
+    results = from_text(GOOD * 20, GOOD * 20, arms=arms, created=90_000.0, columns={"model": [[[1]], [[2]]]})
+    results.labels = ["", "small-01", "small-02"]
+    comparison = summarise(results).comparisons[0]
+    assert (comparison.different_days, comparison.different_models) == (True, True)
+    assert reasons(results) == [("confounded", "undecided", [])]
+
+
+@pytest.mark.parametrize(
+    ("design", "expected"),
+    [
+        ({"new_cases": ["c0"]}, []),
+        ({"incomparable": ["c0"]}, [("incomparable", "undecided", ["c0"])]),
+        ({"incomparable": ["c0"], "rule": Rule(known=["c0"])}, []),
+        ({"removed_cases": ["gone"]}, [("missing_cases", "undecided", ["gone"])]),
+        ({"removed_cases": ["gone"], "rule": Rule(known=["gone"])}, []),
+    ],
+)
+def test_cases_that_differ_from_a_stored_baselines(design, expected):
+    arms = [ArmInfo("main", stored="main.flipwatch"), ArmInfo("pr")]
+    assert reasons(from_text("----- " + GOOD * 20, GOOD * 21, arms=arms, **design)) == expected
+
+
+def test_experiments_read_together_keep_their_planned_end():
+    arms = [ArmInfo("main", planned_runs=5), ArmInfo("pr", planned_runs=5)]
+    longer = [("P" * 10 + " ") * 5] * 2
+    assert reasons(from_text(*longer, origin="table", runs=None)) == []
+    assert reasons(from_text(*longer, origin="table", runs=None, arms=arms))[0][0] == "unproven_loss"
 
 
 def test_unequal_error_rates_confound():
@@ -108,7 +193,7 @@ def test_unequal_error_rates_confound():
 
 
 def test_unequal_control_failures_confound():
-    results = from_text("P" * 20, "P" * 20)
+    results = from_text("P" * 20, "P" * 20, rule=WIDE)
     results.control.add(
         Trial(arm, 0, run, Outcome.PASS, flags=Flag.DROPPED * (arm and run <= 6))
         for arm in (0, 1)
@@ -130,21 +215,16 @@ def test_an_early_end_is_no_way_past_a_floor(min_runs, expected):
     assert [rule for rule, *_ in reasons(results)] == [expected]
 
 
-def test_a_plain_loss_that_the_test_cannot_find_does_not_pass():
-    good, bad = "P" * 20 + " ", "F" * 20 + " "
-    few_cases = from_text(good * 5, bad * 4 + good)
-    added_runs = from_text(good * 8, ("P" + bad[1:]) * 8, runs=1)
-    for results, lost in [(few_cases, 4), (added_runs, 8)]:
-        assert summarise(results).comparisons[0].finding == "unproven"
-        assert reasons(results) == [("unproven_loss", "undecided", [f"c{case}" for case in range(lost)])]
-    assert reasons(from_text(good * 50, bad + good * 49)) == []  # within the margin
-    assert reasons(from_text(bad * 4 + good, good * 5)) == []
+def test_a_loss_that_shows_only_in_added_runs_blocks():
+    good = "P" * 20 + " "
+    found = reasons(from_text(good * 8, ("P" + "F" * 19 + " ") * 8, runs=1))
+    assert [rule for rule, *_ in found] == ["broken_case", "worse"]
 
 
 @pytest.mark.parametrize("stop_early", [False, True])
 def test_a_loss_made_of_unclear_verdicts_waits_for_the_review(stop_early):
     def rules(candidate):
-        results = from_text("PPPPP " * 30, candidate * 30, rule=Rule(stop_early=stop_early))
+        results = from_text("PPPPP " * 30, rotated(candidate * 30), rule=Rule(stop_early=stop_early))
         return [rule for rule, *_ in reasons(results)]
 
     assert rules("P?P?P ") == ["review"]
@@ -157,6 +237,6 @@ def test_a_family_with_no_compliant_trial_does_not_pass():
     assert reasons(results) == [("incomplete", "undecided", ["b"])]
 
 
-def test_a_sequence_too_short_to_speak_is_no_pass():
+def test_early_stopping_does_not_weaken_the_block_at_the_planned_end():
     scores = [[[9, 9.1, 9.2, 9, 9.1]], [[1, 1.1, 1, 1.2, 1]]]
-    assert reasons(from_scores(scores, rule=Rule(stop_early=True))) == [("incomplete", "undecided", [])]
+    assert ("worse", "blocked", ["c0"]) in reasons(from_scores(scores, rule=Rule(stop_early=True)))
