@@ -1,6 +1,6 @@
 """How often the gate blocks, passes or waits: `python -m benchmarks.gate`.
 
-Everything here is simulated and seeded, and goes through the product's scheduler and summary.
+Everything here is simulated and seeded, and goes through the product's scheduler and gate.
 """
 
 import argparse
@@ -18,6 +18,9 @@ from flipwatch.core.model.results import Results, Selection
 from flipwatch.core.model.rule import Rule
 from flipwatch.core.stats.arrays import Bools, Floats
 from flipwatch.core.summary import summarise
+from flipwatch.core.summary.analysis import Analysis
+from flipwatch.core.summary.arms import gate_figures
+from flipwatch.core.summary.gate import decide
 from flipwatch.core.summary.tally import tally
 
 MARGIN = 0.05
@@ -88,8 +91,10 @@ def decisions(kind: str, change: Change, way: Way, seed: int) -> list[list[Decis
     found = []
     for runs in (way.runs, *way.added):
         results = experiment.run(runs=runs)
-        summary = summarise(_as_imported(results) if way.imported else results)
-        found.append([arm.gate.decision for arm in summary.arms[1:]])
+        analysis = Analysis(_as_imported(results) if way.imported else results)
+        figures = [gate_figures(analysis, arm) for arm in range(len(arms))]
+        decide(analysis, figures)
+        found.append([arm.gate.decision for arm in figures[1:]])
     return found
 
 

@@ -43,7 +43,7 @@ class Compared:
     lost: Ints  # the cases in which the candidate did worse, worst first
 
 
-def compare_arms(analysis: Analysis, arms: list[ArmSummary]) -> list[Compared]:
+def compare(analysis: Analysis, arms: list[ArmSummary]) -> list[Compared]:
     design = analysis.design
     metric = primary_metric(design)
     candidates = [Evidence(analysis, metric, arm, alpha_each(design)) for arm in range(1, len(design.arms))]
@@ -289,10 +289,3 @@ def _other_metric(analysis: Analysis, metric: Metric, arm: int) -> Secondary | N
     other.p, other.finding = look.p, look.finding
     other.interval = including(_in_units(look.interval, evidence), found.difference)
     return other
-
-
-def compare(analysis: Analysis) -> list[tuple[Comparison, Compared]]:
-    from flipwatch.core.summary.arms import summarise_arm
-
-    arms = [summarise_arm(analysis, arm) for arm in range(len(analysis.design.arms))]
-    return [(each.comparison, each) for each in compare_arms(analysis, arms)] if len(arms) > 1 else []

@@ -13,7 +13,7 @@ from flipwatch.core.model.summary import ArmSummary
 from flipwatch.core.stats.arrays import Bools, Floats, Ints, mean_of, ratio
 from flipwatch.core.stats.significance import fisher_exact
 from flipwatch.core.summary.analysis import Analysis
-from flipwatch.core.summary.comparisons import Compared, compare_arms, moved_cases
+from flipwatch.core.summary.comparisons import Compared, compare, moved_cases
 from flipwatch.core.summary.harness import failed_replays
 from flipwatch.core.summary.pooling import unlike_files
 from flipwatch.core.summary.stopping import good_sign, is_partial, judged_arms
@@ -40,7 +40,7 @@ def together(decisions: Iterable[Decision]) -> Decision:
 
 def decide(analysis: Analysis, arms: list[ArmSummary]) -> tuple[list[Comparison], Decision]:
     """Set each arm's gate. Return the comparisons, and the decision that the exit status follows."""
-    compared, unlike = compare_arms(analysis, arms), unlike_files(analysis)
+    compared, unlike = compare(analysis, arms), unlike_files(analysis)
     for arm, summary in enumerate(arms):
         own = _ArmChecks(analysis, arms, arm)
         reasons = list(own.reasons())
@@ -478,9 +478,3 @@ class _ComparisonChecks(_Checks):
         if fisher_exact(old_count, old_total, count, total) > self.rule.alpha:
             return ""
         return f"{count:,} of {total:,} in {self.name}, against {old_count:,} of {old_total:,} in {self.old}"
-
-
-def gate(analysis: Analysis, arms: list[ArmSummary], arm: int, compared: object) -> Gate:
-    if not arm:
-        decide(analysis, arms)
-    return arms[arm].gate

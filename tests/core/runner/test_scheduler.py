@@ -168,8 +168,8 @@ def test_the_hunt_names_a_broken_case_and_touches_no_other_figure(cut):
 
 
 def with_a_suspect(**design):
-    rest = rotated("PPPFF PPFFF " * 10) + "PPPPP " * 80
-    return from_text("PPPPP " + rest, "FFFFF " + rest, **design)
+    old, new = rotated("PPPFF PPFFF " * 10), rotated("PFPFF FPFPP " * 10)
+    return from_text("PPPPP " + old + "PPPPP " * 80, "FFFFF " + new + "PPPPP " * 80, **design)
 
 
 @pytest.mark.parametrize("cut", [0, 7])

@@ -41,8 +41,8 @@ def test_one_case_of_numbers_is_welchs_test():
     before, after = np.random.default_rng(0).normal([[[0]], [[1]]], [[[1]], [[3]]], (2, 1, 12))
     noise = Difference.of(before, after, verdicts=False, paired=False).noise
     expected = stats.ttest_ind(after[0], before[0], equal_var=False)
-    assert (noise.p, noise.interval(0.025)) == pytest.approx(
-        (expected.pvalue, expected.confidence_interval())
+    assert (noise.p, *noise.interval(0.025)) == pytest.approx(
+        (expected.pvalue, *expected.confidence_interval())
     )
 
 

@@ -8,12 +8,13 @@ from flipwatch.core.summary import summarise
 from tests.core.summary.made import from_scores, from_text, rerun, rotated
 
 # Cases that flip, so that one case's fall from 5 of 5 to none could be luck.
-NOISY, GOOD, BAD = rotated("PPPFF PPFFF " * 10), "PPPPP ", "FFFFF "
+NOISY = rotated("PPPFF PPFFF " * 10), rotated("PFPFF FPFPP " * 10)
+GOOD, BAD = "PPPPP ", "FFFFF "
 STORED = [ArmInfo("main", stored="main.flipwatch"), ArmInfo("pr")]
 
 
 def one_suspect(**design):
-    return from_text(GOOD + NOISY + GOOD * 80, BAD + NOISY + GOOD * 80, **design)
+    return from_text(GOOD + NOISY[0] + GOOD * 80, BAD + NOISY[1] + GOOD * 80, **design)
 
 
 def outcome(results):
@@ -43,7 +44,7 @@ def test_fresh_runs_block_or_clear_a_suspect(fresh, status, expected):
 
 
 def test_an_error_does_not_hide_a_suspect():
-    results = from_text(GOOD + NOISY + GOOD * 80, "FFEFF " + NOISY + GOOD * 80)
+    results = from_text(GOOD + NOISY[0] + GOOD * 80, "FFEFF " + NOISY[1] + GOOD * 80)
     assert outcome(results) == ("undecided", ["suspect"])
 
 
@@ -61,14 +62,13 @@ def test_a_suspect_that_cannot_be_rerun_waits_unless_luck_explains_it():
 
 
 def test_added_runs_prove_a_case_that_broke():
-    longer = rotated("PPPFFPPFFF " * 20) + ("P" * 10 + " ") * 80
-    results = from_text("P" * 10 + " " + longer, "F" * 10 + " " + longer, runs=5)
+    old, new = (" ".join(2 * case for case in each.split()) for each in (GOOD + NOISY[0], BAD + NOISY[1]))
+    results = from_text(old, new, runs=5)
     assert summarise(results).comparisons[0].broken_cases == ["c0"]
 
 
 def test_another_candidate_never_makes_a_pass_easier():
-    noisy = rotated("PPPFF PPFFF " * 2)
-    old, new = GOOD + BAD + noisy + GOOD * 80, BAD + GOOD + noisy + GOOD * 80
+    old, new = GOOD + BAD + NOISY[0][:18] + GOOD * 80, BAD + GOOD + NOISY[1][:18] + GOOD * 80
     assert outcome(from_text(old, new, origin="table", runs=None)) == ("blocked", ["broken_case"])
     assert outcome(from_text(old, new, old, origin="table", runs=None)) == ("undecided", ["suspect"])
     slightly = rotated("PPPPF " * 6) + GOOD * 94  # z = 2.27
@@ -132,7 +132,7 @@ def test_each_chosen_case_is_fixed_failing_or_not_shown_yet():
     assert [(fix.status, fix.runs_needed) for fix in summary.comparisons[0].fixes] == [
         ("fixed", None),
         ("still failing", None),
-        ("not shown yet", 12),
+        ("not shown yet", 13),
         ("not shown yet", None),  # one failure is all that picking it takes, so it shows nothing
         ("still passing", None),
         ("newly failing", None),
@@ -143,8 +143,8 @@ def test_each_chosen_case_is_fixed_failing_or_not_shown_yet():
         "unproven",
     )
 
-    results.progress.case_runs = {2: 12}
-    results.trials.add(Trial(1, 2, run, Outcome.PASS) for run in range(9, 13))
+    results.progress.case_runs = {2: 13}
+    results.trials.add(Trial(1, 2, run, Outcome.PASS) for run in range(9, 14))
     later = summarise(results)
     assert later.comparisons[0].fixes[2].status == "fixed"
     assert (later.arms[1].trials, later.comparisons[0].difference) == (56, summary.comparisons[0].difference)

@@ -1,5 +1,7 @@
 """Results on which an earlier gate decided wrongly, read as a user's files are."""
 
+from contextlib import closing
+
 import msgspec
 import numpy as np
 import pytest
@@ -8,11 +10,19 @@ import flipwatch
 from flipwatch.core.errors import InputError
 from flipwatch.core.model.records import Outcome, Trial
 from flipwatch.core.model.rule import Rule
+from flipwatch.core.readers import open_results
+from flipwatch.core.suite.rule_file import apply_rule
 from flipwatch.core.summary import summarise
 from tests.core.summary.made import from_scores, from_text, rotated
 from tests.projects import python_arm
 
 GOOD, BAD = "PPPPP ", "FFFFF "
+
+
+def under(rule, *paths):
+    with closing(open_results(list(map(str, paths)))) as source:
+        apply_rule(rule, source.results.design)
+        return summarise(source.results)
 
 
 @pytest.fixture
@@ -30,7 +40,7 @@ def gate(tmp_path):
                 ]
         (tmp_path / "runs.csv").write_text("\n".join(rows))
         (tmp_path / "rule.toml").write_text(rule)
-        summary = flipwatch.gate(tmp_path / "runs.csv", rule=tmp_path / "rule.toml")
+        summary = under(tmp_path / "rule.toml", tmp_path / "runs.csv")
         return summary.decision, summary.arms[1].gate.reasons, summary.comparisons[0]
 
     return decide
@@ -160,5 +170,5 @@ def test_experiments_are_compared_only_where_case_and_checks_are_the_same(projec
     assert (summary.comparisons[0].cases, summary.comparisons[0].incomparable) == (11, ["c0"])
 
     project.write("later.toml", "stop_early = true")
-    later = flipwatch.gate(lenient, reworded, rule=project.folder / "later.toml")
+    later = under(project.folder / "later.toml", lenient, reworded)
     assert later.comparisons[0].test == summary.comparisons[0].test == "z test on run noise"
