@@ -24,11 +24,15 @@ def read_history(
     paths: Sequence[str | PathLike[str]] = (),
     options: ReadOptions = ReadOptions(),  # noqa: B008
     follow: str | None = None,
+    processes: int = 1,
 ) -> History:
-    """The history of these files and folders, or of the latest experiment's suite. `follow` names an arm."""
+    """The history of these files and folders, or of the latest experiment's suite. `follow` names an arm.
+
+    More than one process needs a main module that is safe to import, as `multiprocessing` always does.
+    """
     notes: list[str] = []
     given = [Path(path) for path in paths] or latest_suite_paths()
-    experiments = read_records(given, options, notes)
+    experiments = read_records(given, options, notes, processes)
     if any(path.is_dir() for path in given):
         experiments = _like_the_latest(experiments, lambda arm: arm.suite, "of other suites", notes)
     experiments = _like_the_latest(experiments, _measure, "that measure something else", notes)

@@ -1,13 +1,17 @@
 """Finding a suite's experiments, and reading the little that a history needs of each."""
 
 import re
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
+from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
-from flipwatch.core.errors import FlipwatchError, InputError
+from flipwatch.core.errors import FlipwatchError
 from flipwatch.core.history.model import Experiment
 from flipwatch.core.model.results import CaseInfo, Results
 from flipwatch.core.model.rule import Scoring
@@ -25,6 +29,7 @@ from flipwatch.core.summary.gate import decide
 from flipwatch.core.summary.stopping import headline_metric, is_partial
 from flipwatch.core.wording.dates import iso_time
 
+_FILES_FOR_A_PROCESS = 60  # with fewer, starting it takes longer than reading them
 _DATE = re.compile(
     r"(?<!\d)(20\d\d)[-_]?([01]\d)[-_]?([0-3]\d)(?:[-_T ]([0-2]\d)[-_:]?([0-5]\d)(?:[-_:]?([0-5]\d))?)?(?!\d)"
 )
@@ -43,6 +48,13 @@ class ArmRecord:
     scores: Floats | None  # [case, run - 1], NaN for a trial that does not count
 
 
+class _Unreadable(NamedTuple):
+    """Why a file was not read. `not_results` says that it is some other kind of file, and not damaged."""
+
+    message: str
+    not_results: bool
+
+
 def latest_suite_paths() -> list[Path]:
     """Every remembered experiment with the name of the latest."""
     latest, found = _suite_name(home.latest()), []
@@ -57,30 +69,53 @@ def _suite_name(path: Path) -> str:
         return read_design(connection).name
 
 
-def read_records(paths: Sequence[Path], options: ReadOptions, notes: list[str]) -> list[list[ArmRecord]]:
+def read_records(
+    paths: Sequence[Path], options: ReadOptions, notes: list[str], processes: int = 1
+) -> list[list[ArmRecord]]:
     """The arms of each experiment, oldest first. Files of a folder that cannot be read go in `notes`."""
     found: list[list[ArmRecord]] = []
-    problems: list[FlipwatchError] = []
-    for path in _experiment_paths(paths):
+    problems: list[_Unreadable] = []
+    files = list(_experiment_paths(paths))
+    for path, read in zip(files, _read_all(files, options, processes), strict=True):
+        if not isinstance(read, _Unreadable):
+            found += _by_date(read) or [read]
+        elif path in paths:
+            raise FlipwatchError(read.message)
+        else:
+            problems.append(read)
+    problems.sort(key=lambda problem: problem.not_results)
+    if not found:
+        raise FlipwatchError(problems[0].message if problems else f"{paths[0]}: holds no result files")
+    notes += [f"Left out: {problem.message}" for problem in problems[:3]]
+    notes += [f"{len(problems) - 3:,} more were left out."] if len(problems) > 3 else []
+    return _in_order(found, notes)
+
+
+def _read_all(files: list[Path], options: ReadOptions, processes: int) -> list[list[ArmRecord] | _Unreadable]:
+    processes = min(processes, len(files) // _FILES_FOR_A_PROCESS)
+    if processes < 2:
+        return _read_batch(files, options)
+    size = -(-len(files) // processes)
+    own, *others = (files[start : start + size] for start in range(0, len(files), size))
+    # Ctrl-C is left to this process, which ends the others on leaving the block.
+    with get_context("spawn").Pool(len(others), signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        waiting = pool.starmap_async(_read_batch, [(batch, options) for batch in others])
+        return [*_read_batch(own, options), *chain(*waiting.get())]
+
+
+def _read_batch(files: list[Path], options: ReadOptions) -> list[list[ArmRecord] | _Unreadable]:
+    found: list[list[ArmRecord] | _Unreadable] = []
+    cases: list[CaseInfo] = []
+    for path in files:
         try:
             with closing(open_results([str(path)], options)) as source:
-                records = arm_records(path, source.results)
+                design = source.results.design
+                # Experiments with the same cases share one list, which is then looked through only once.
+                cases = design.cases = cases if design.cases == cases else design.cases
+                found.append(arm_records(path, source.results))
         except FlipwatchError as error:
-            if path in paths:
-                raise
-            problems.append(error)
-            continue
-        for record in (
-            records if found else ()
-        ):  # the same list object, which is then looked through only once
-            record.cases = found[-1][0].cases if record.cases == found[-1][0].cases else record.cases
-        found += _by_date(records) or [records]
-    problems.sort(key=lambda error: isinstance(error, NotResults))
-    if not found:
-        raise problems[0] if problems else InputError(paths[0], "holds no experiments or result files")
-    notes += [f"Left out: {error}" for error in problems[:3]]
-    notes += [f"{len(problems) - 3:,} more were left out."] if len(problems) > 3 else []
-    return _in_order([records for records in found if records], notes)
+            found.append(_Unreadable(str(error), isinstance(error, NotResults)))
+    return found
 
 
 def _experiment_paths(paths: Sequence[Path]) -> Iterator[Path]:

@@ -1,5 +1,6 @@
 """`flipwatch history`."""
 
+import os
 from pathlib import Path
 
 import click
@@ -35,7 +36,7 @@ def history(
     from flipwatch.core.history import read_history
     from flipwatch.tui.plain import on_terminal
 
-    found = read_history(paths, read_options, follow)
+    found = read_history(paths, read_options, follow, os.cpu_count() or 1)
     if on_terminal() and not (format or as_json or out):
         from flipwatch.tui.history_app import browse
 

@@ -8,7 +8,7 @@ from flipwatch.core.reports.layout import wrapped
 from flipwatch.core.reports.outline.blocks import MOST_ROWS
 
 _TREND_LINES = 5
-_HTML_CELLS = 60_000  # of the grid; the cases past that are left to the JSON and the screen
+_HTML_CELLS = 30_000  # of the grid; the cases past that are left to the JSON and the screen
 _HTML_EXPERIMENTS = 120
 
 

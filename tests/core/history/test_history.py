@@ -160,6 +160,14 @@ def test_undated_files_go_by_their_numbers_not_by_when_they_were_copied(tmp_path
     assert [each.path[-6:-4] for each in read_history([tmp_path]).experiments] == ["-8", "-9", "10", "11"]
 
 
+def test_several_processes_read_what_one_does(tmp_path):
+    for night in range(120):
+        (tmp_path / f"{night}.csv").write_text("case,run,verdict\n" + table(broken(*range(night // 90))))
+    (tmp_path / "100.csv").write_text("no,results\n")
+    history = read_history([tmp_path], processes=2)
+    assert history == read_history([tmp_path]) and history.changes[0].first == 90
+
+
 def test_one_table_can_hold_every_date(tmp_path):
     rows = (table(broken(*range(6 * (day > 2))), f"2027-03-0{day},") for day in (4, 3, 2, 1))
     (tmp_path / "all.csv").write_text("date,case,run,verdict\n" + "".join(rows))
