@@ -11,6 +11,7 @@ from tests.tui.experiments import (
     failing,
     running,
     scored,
+    shared_with_a_suspect,
     summarised,
     triage,
 )
@@ -23,6 +24,7 @@ SCREENS = {
     "scored": (scored, "colour-blind", []),
     "decision": (triage, "dark", ["d"]),
     "scores": (scored, "dark", ["o"]),
+    "shared": (shared_with_a_suspect, "light", []),
     "review": (triage, "dark", ["v"]),
 }
 
