@@ -156,11 +156,8 @@ def deciding_interval(one: Comparison) -> Interval | None:
 
 def finding_word(summary: Summary, one: Comparison) -> str:
     """The finding. "Unproven" would read as a doubt beside a pass, so that case says "not worse"."""
-    return "not worse" if one.finding == "unproven" and _passed(summary, one) else one.finding
-
-
-def _passed(summary: Summary, one: Comparison) -> bool:
-    return any(arm.name == one.candidate and arm.gate.decision == "pass" for arm in summary.arms)
+    passed = any(arm.name == one.candidate and arm.gate.decision == "pass" for arm in summary.arms)
+    return "not worse" if one.finding == "unproven" and passed else one.finding
 
 
 def comparison_figures(summary: Summary, one: Comparison) -> str:
@@ -176,8 +173,12 @@ def comparison_figures(summary: Summary, one: Comparison) -> str:
     means = ", ".join(f"{_name(arm)} {figure(mean)}" for arm, mean in pair)
     change = figure(one.difference, True)
     change += (" point" if change[1:] == "1" else " points") if scale.rates else ""
-    # A one-sided bound decides such a pass, and the two-sided interval may reach past the margin.
-    if _passed(summary, one) and one.finding != "better" and one.possible_loss is not None:
+    # A one-sided bound is held against the margin, and the two-sided interval could seem to disagree with it.
+    reasons = [
+        reason.rule for arm in summary.arms if arm.name == one.candidate for reason in arm.gate.reasons
+    ]
+    by_bound = reasons[:1] in ([], ["unproven_loss"]) and one.finding not in ("better", "worse")
+    if by_bound and one.possible_loss is not None:
         change += f" ({worst_loss(one)})"
     elif ends := deciding_interval(one):
         change += f" [{figure(ends[0], True)}, {figure(ends[1], True)}]"

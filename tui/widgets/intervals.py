@@ -33,7 +33,7 @@ class IntervalsPane(TextPane):
     WORDS: ClassVar = {
         **estimates.INTERVAL_WORDS,
         "counting errors": "The pass rate if every error had been a fail, and if every one had been a pass.",
-        "chart": "The line is the mean as trials came in; the band, the interval that more runs narrow.",
+        "chart": "The mean as trials came in, in a band that holds at every look. The final interval is narrower.",
         "run noise": "Variation between runs of one case. More runs average it out.",
         "case differences": "Variation between cases. Only more cases average it out.",
         "new − old": "The difference, case by case, with the interval that the finding rests on.",
@@ -63,7 +63,8 @@ class IntervalsPane(TextPane):
 
 
 def _sample(arms: list[ArmSummary]) -> str:
-    if len(samples := {wording.arm_sample(arm) for arm in arms}) == 1:
+    samples = {wording.arm_sample(arm) for arm in arms}
+    if len(samples) == 1 and (len(arms) == 1 or arms[0].compliant == arms[0].graded_cases * arms[0].runs):
         return samples.pop()
     cases, trials = max(arm.graded_cases for arm in arms), sum(arm.compliant for arm in arms)
     return f"{counted(cases, 'case')}, {counted(trials, 'trial')} in all"

@@ -22,14 +22,16 @@ _RANKING_RUNS = ("1", "3", "5", "10")
 def spread(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
     if (scores := summary.scores) is None:
         return []
-    header = [scores.scoring.primary, "planned", "started", "completed", "compliant", "mean", "sd", "best"]
-    return [*table(header, arms, _arm_row, "arms"), Facts(_overall(summary.arms, scores))]
+    counts = ["planned", "started", "completed", "compliant"]
+    if all(arm.started == arm.completed for arm in arms):
+        counts.remove("started")
 
+    def row(arm: ArmSummary) -> list[str]:
+        cells = [NO_FIGURE if (count := getattr(arm, field)) is None else f"{count:,}" for field in counts]
+        return [arm.name, *cells, score(arm.mean), score(arm.sd), score(arm.best)]
 
-def _arm_row(arm: ArmSummary) -> list[str]:
-    counts = (arm.planned, arm.started, arm.completed, arm.compliant)
-    cells = [NO_FIGURE if count is None else f"{count:,}" for count in counts]
-    return [arm.name, *cells, score(arm.mean), score(arm.sd), score(arm.best)]
+    header = [scores.scoring.primary, *counts, "mean", "sd", "best"]
+    return [*table(header, arms, row, "arms"), Facts(_overall(summary.arms, scores))]
 
 
 def best_scores(arms: list[ArmSummary], scores: ScoreSummary) -> tuple[float | None, float | None]:
