@@ -33,7 +33,7 @@ class IntervalsPane(TextPane):
     WORDS: ClassVar = {
         **estimates.INTERVAL_WORDS,
         "counting errors": "The pass rate if every error had been a fail, and if every one had been a pass.",
-        "chart": "The mean as trials came in, in a band that holds at every look. The final interval is narrower.",
+        "chart": "The mean as trials came in. Its band is safe to watch, so wider than the final one.",
         "run noise": "Variation between runs of one case. More runs average it out.",
         "case differences": "Variation between cases. Only more cases average it out.",
         "new − old": "The difference, case by case, with the interval that the finding rests on.",
