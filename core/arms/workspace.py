@@ -57,7 +57,9 @@ class WorkspaceArm(Arm, kw_only=True):
 
     async def set_up(self, context: TrialContext) -> Workspace | None:
         """Make the workspace and run `setup`. The context's cleanup runs `teardown` and removes it."""
-        workspace = await context.open_workspace(self.workspace) if self.workspace else None
+        workspace = None
+        if self.workspace:
+            workspace = await context.cleanup.enter_async_context(context.open_workspace(self.workspace))
         # What `setup` leaves running, such as a server, is ended only after `teardown`.
         background = await context.cleanup.enter_async_context(AsyncExitStack())
         if self.teardown:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Annotated
 
 from msgspec import Meta
@@ -38,9 +39,9 @@ class CommandCheck(Check, tag="command", kw_only=True):
         prepare_command(services, "command", self.command, None, in_workspace=True)
 
     async def grade(self, context: TrialContext, output: Output) -> CheckResult:
-        if not context.workspace:  # a model's arm has none, and its checks must not share a folder either
-            await context.open_workspace(True)
-        async with context.deadline():
+        # A model's arm has no workspace, but the checks of its trials must not share a folder either.
+        folder = nullcontext() if context.workspace else context.open_workspace(True)
+        async with folder, context.deadline():
             child = await start_command(context, self.command, {}, chatty=True)
             try:
                 child.send(output.text.encode(errors="replace"), last=True)

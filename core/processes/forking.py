@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins
 import gc
 import importlib
+import io
 import os
 import random
 import select
@@ -76,6 +77,7 @@ class ImportWatch:
         """With `paths` it also watches for relative paths, through an audit hook that stays for good."""
         self.reads_trial = ""  # the trial's variable that it looked for
         self.uses_folder = False  # it depends on the current folder
+        self.data_files: list[str] = []  # those that the user's code read
         self._module = module
         self._active = False
         self._shared = ""
@@ -93,6 +95,8 @@ class ImportWatch:
         with ExitStack() as patches:
             for owner, name, wrapper in (
                 (builtins, "__import__", self._import),
+                (builtins, "open", self._open),
+                (io, "open", self._open),
                 (os, "getcwd", self._getcwd),
                 (os, "getpid", self._getpid),
                 (os, "mkdir", self._mkdir),
@@ -188,6 +192,13 @@ class ImportWatch:
         if untouched and is_library(location):
             self._global_state = random.getstate()
         return module
+
+    def _open(self, do_open: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+        file = do_open(*arguments, **named)
+        if self._by_user() and isinstance(file.name, str) and not file.writable():
+            # By its descriptor, as asking for the current folder would count as the user's doing.
+            self.data_files.append(os.readlink(f"/proc/self/fd/{file.fileno()}"))
+        return file
 
     def _getcwd(self, getcwd: Callable[[], str]) -> str:
         self.uses_folder |= self._by_user()

@@ -217,7 +217,7 @@ def main(reference: str, folder: str, control: str = "", watch_paths: str = "") 
         outcome = _encode_outcome(lambda: function.load(reference, folder))
         forking.import_ahead()
     facts = {"reads_trial": watch.reads_trial, "uses_folder": watch.uses_folder, "obstacle": watch.obstacle()}
-    _reply(replies, outcome, imported=function.new_files(), **facts)
+    _reply(replies, outcome, imported=function.new_files(), data_files=watch.data_files, **facts)
     channel = forking.serve_forks(socket.socket(fileno=descriptor))
     status = 0
     try:

@@ -76,8 +76,9 @@ class TrialContext:
         """Return the fields of `TrialInfo`."""
         return {"arm": self.arm, "case": self.case.id, "run": self.run, "variables": self.case.variables}
 
-    async def open_workspace(self, setting: str | bool) -> Workspace:
-        """Give the trial a copy of this folder, or with True an empty one, until its cleanup."""
+    @asynccontextmanager
+    async def open_workspace(self, setting: str | bool) -> AsyncIterator[Workspace]:
+        """Give the trial a copy of this folder, or with True an empty one."""
         source = self.workspace_source = workspace_source(self.services, setting)
         await source.prepare()
         name = workspace_name(self.services.settings.folder, self.arm, self.case.id, self.run)
@@ -86,9 +87,12 @@ class TrialContext:
         wait = not (replay and replay.mode == "fork") or any(
             name in each.body or is_stream(each.content_type) for each in replay.fixtures
         )
-        workspace = await self.cleanup.enter_async_context(source.copy(name, wait=wait))
-        self.workspace = workspace.path
-        return workspace
+        async with source.copy(name, wait=wait) as workspace:
+            self.workspace = workspace.path
+            try:
+                yield workspace
+            finally:
+                self.workspace = None
 
     def in_workspace(self, path: str) -> str:
         """Return an absolute path relative to the workspace, or "" if it lies outside."""

@@ -84,7 +84,8 @@ def take_snapshot(source: Path, target: Path) -> None:
     copy_folder(source, target)
     for name in files:
         if (target / name).is_symlink():
-            goal = os.path.normpath((source / name).parent / os.readlink(source / name))
+            written = (source / name).parent / os.readlink(source / name)
+            goal = os.path.normpath(written.parent.resolve() / written.name)
             inside = Path(goal).is_relative_to(source)
             (target / name).unlink()
             (target / name).symlink_to(os.path.relpath(goal, (source / name).parent) if inside else goal)

@@ -108,6 +108,7 @@ class Pool:
         self._watch = source_watch(services)
         self._files = self._watch.watch(function.sources)
         self._prompts = [path for path in self._files if path.suffix != ".py"]  # may be read at any time
+        self._on_import: list[Path] = []
         self._warm = False
         self._parent: _Worker | None = None  # the one to fork
         self._retired: list[_Worker] = []
@@ -140,6 +141,10 @@ class Pool:
             _check_parameters(reference, parameters, offered)
         self._warm = True
         self._files = [*self._files, *map(Path, first.report["imported"])]
+        # An edit of what it read on import is a reason not to import it again.
+        data_files = [Path(path) for path in first.report.get("data_files", ()) if os.path.isfile(path)]
+        self._on_import = [*self._files, *data_files]
+        self._watch.changed(self._on_import)  # remembers them as they are now
         for folder in {path.parent for path in self._files}:
             if not folder.is_relative_to(self._services.settings.folder):
                 self._services.secrets.add_from_dotenv(folder)
@@ -244,7 +249,7 @@ class Pool:
         return not parent.server.alive or (
             context.run > parent.run
             and time.monotonic() > parent.renew_at
-            and not self._watch.changed(self._files)
+            and not self._watch.changed(self._on_import)
         )
 
     async def _replace_parent(self, context: TrialContext) -> None:
@@ -253,7 +258,7 @@ class Pool:
         try:
             new = await self._start_outside_trials(forks=True)
             self._retired.append(new)
-            self._watch.check(self._files)
+            self._watch.check(self._on_import)
             _value(new.report)
             if new.report["obstacle"]:
                 raise TrialError(

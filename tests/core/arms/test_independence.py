@@ -264,7 +264,6 @@ def test_a_low_limit_on_open_files_holds_trials_back_and_says_so(project, server
 
 EDITS_ITS_HELPER = """
     import os, pathlib
-    {top}
     def answer(text):
         import helper
         if os.environ["FLIPWATCH_RUN"] == "2":
@@ -277,7 +276,7 @@ EDITS_ITS_HELPER = """
 
 @pytest.mark.parametrize("arm", [python_arm(), command_arm()], ids=["python", "command"])
 def test_code_that_changes_mid_run_stops_the_run_until_it_is_put_back(project, arm):
-    project.write("agent.py", EDITS_ITS_HELPER.format(top=""))
+    project.write("agent.py", EDITS_ITS_HELPER)
     project.write("helper.py", "WORD = 'yes'")
     summary = project.suite(arm, repeat=10, concurrency=1).run()
     assert summary.arms[0].passed == 1 and summary.arms[0].errors == summary.trials - 1 < 9
@@ -287,17 +286,25 @@ def test_code_that_changes_mid_run_stops_the_run_until_it_is_put_back(project, a
 
 
 @pytest.mark.skipif(not pool._CAN_FORK, reason="no fork")
-def test_an_edit_does_not_reach_forks_of_code_that_is_already_imported(project, monkeypatch):
+@pytest.mark.parametrize(
+    ("load", "file"),
+    [("__import__('hel' + 'per').WORD", "helper.py"), ("Path('settings').read_text()", "settings")],
+)
+def test_an_edit_does_not_reach_forks_of_code_that_is_already_imported(project, monkeypatch, load, file):
     monkeypatch.setattr(pool, "_SECONDS_BETWEEN_IMPORTS", 0)
     monkeypatch.setattr(pool, "_LIFETIMES_PER_IMPORT", 0)
     project.write(
         "agent.py",
-        EDITS_ITS_HELPER.format(top="__import__('hel' + 'per')").replace(
-            "import helper", "helper = __import__('hel' + 'per')"
-        ),
+        f"""
+        from pathlib import Path
+        WORD = {load}
+        def answer(text):
+            Path("{file}").write_text("WORD = 'the other version'")
+            return WORD
+        """,
     )
-    project.write("helper.py", "WORD = 'yes'")
-    assert project.suite(python_arm(), repeat=5, concurrency=1).run().arms[0].passed == 5
+    project.write(file, "WORD = 'yes'")
+    assert project.suite(python_arm(), repeat=4, concurrency=1).run().arms[0].passed == 4
 
 
 def test_the_sources_of_a_command_are_what_it_imports_and_runs(tmp_path):
