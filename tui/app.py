@@ -99,6 +99,8 @@ class FlipwatchApp(ThemedApp[None]):
     def on_refreshed(self, message: Refreshed) -> None:
         self.runner.follow(message.snapshot)
         self.main.show_snapshot(message.snapshot)
+        if not self.follower.grid_painted.is_set():
+            self.call_after_refresh(self.follower.grid_painted.set)
 
     def on_summarised(self, message: Summarised) -> None:
         for screen in self.screen_stack:

@@ -24,6 +24,7 @@ _GRID_SECONDS, _GRID_REST = 0.15, 10
 _SUMMARY_SECONDS, _SUMMARY_REST = 0.5, 15
 _IDLE_SECONDS, _IDLE_REST = 0.25, 100
 _LONGEST_REST = 5.0
+_LONGEST_PAINT = 1.0
 
 
 @dataclass
@@ -54,6 +55,7 @@ class Follower:
         self._source = source
         self._post = post
         self._woken = Event()
+        self.grid_painted = Event()
         self._stopped = False
         self._running = Lock()
         self._snapshot: Snapshot | None = None
@@ -82,6 +84,7 @@ class Follower:
     def stop(self) -> None:
         """Return once the source is no longer in use."""
         self._stopped = True
+        self.grid_painted.set()
         self.wake()
         with self._running:
             pass
@@ -95,6 +98,9 @@ class Follower:
             self._post(Refreshed(last))
         took = monotonic() - started
         if self._needs_summary(last):
+            self.grid_painted.wait(
+                _LONGEST_PAINT
+            )  # the first summary may import scipy, which would hold it up
             self._summarise(last)
         if changed:
             return min(max(_GRID_SECONDS, _GRID_REST * took), _LONGEST_REST)
