@@ -50,7 +50,10 @@ class ControlPane(TextPane):
             return
         yield from _counts(arms, width)
         for trial, reason in latest.control_failures:
-            mark, name = (GLYPHS[Outcome.ERROR], "$fault"), latest.snapshot.name(trial)
+            mark, name = (
+                ("≈" if reason == "inexact" else GLYPHS[Outcome.ERROR], "$fault"),
+                latest.snapshot.name(trial),
+            )
             yield line(mark, f" replay of {name}  ", (reason, "$muted"), opens=OpenTrial(trial))
         if replayed:
             yield from paragraph(_timings(arms), width, "$muted")

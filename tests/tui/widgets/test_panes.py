@@ -165,3 +165,15 @@ def test_a_bar_puts_its_ends_and_middle_where_the_axis_says():
 def test_a_strip_plot_marks_rule_breakers_and_leaves_out_missing_scores():
     scores = np.array([0, 2, 2, 2, np.nan, 10])
     assert strip(Axis(0, 10, 11), scores, scores == 10, 1, 1).plain == "•┃●       ⊘"
+
+
+async def test_an_inexact_replay_is_counted_and_opens():
+    source = plain(["a", "b"], 2)
+    source.results.control.add(
+        [Trial(0, 0, 1, Outcome.PASS), Trial(0, 1, 1, Outcome.PASS, flags=Flag.INEXACT)]
+    )
+    async with opened(source) as pilot:
+        control = words(pilot, "#control")
+        assert "0 of 2 replays failed; 1 inexact" in control and "replay of b run 1 inexact" in control
+        await pilot.press("shift+tab", "enter")
+        assert await opened_trials(pilot) == [TrialAt(0, 1, 1, Stage.CONTROL)]
