@@ -108,7 +108,7 @@ def _name(text: str) -> str:
 
 def _as_sentence(clause: str, summary: Summary) -> str:
     """With a full stop, and a capital unless it starts with an arm's name."""
-    named = len(summary.arms) > 1 and clause.startswith(tuple(arm.name[:10] for arm in summary.arms))
+    named = clause.startswith(tuple(arm.name[:10] for arm in summary.arms))
     clause = shortened(clause, _LONGEST_REASON)
     return f"{clause if named else clause[:1].upper() + clause[1:]}."
 

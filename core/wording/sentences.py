@@ -100,12 +100,14 @@ def flip_line(arm: ArmSummary, caution: bool = True) -> str:
 
 
 def total_cost(summary: Summary) -> str:
-    """As in "$0.84", "at least $0.31" or "cost unknown"; "" where the results record no use of a model."""
+    """As in "$0.84", "at least $0.31" or "cost unknown"; "" where the results record no spending."""
     if summary.cost is not None:
         return money(summary.cost)
     if summary.known_cost:
         return f"at least {money(summary.known_cost)}"
-    unpriced = (summary.spend and summary.spend.unpriced) or any(arm.cost for arm in summary.arms)
+    unpriced = (summary.spend and summary.spend.unpriced) or any(
+        arm.cost and arm.cost.unpriced for arm in summary.arms
+    )
     return "cost unknown" if unpriced else ""
 
 

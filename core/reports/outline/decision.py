@@ -58,7 +58,8 @@ def essentials(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
         if not said or not reason.lead.endswith(said.message)
     ]
     chosen = [block for one in shown_comparisons(summary, arms) for block in fixes(one, MOST_NAMES)]
-    alone = [Paragraph(text) for text in map(advice, arms) if text] if len(summary.arms) == 1 else []
+    measured = standing(summary) == "measured"
+    alone = [Paragraph(text) for text in map(advice, arms) if text] if measured else []
     return [
         *_why_it_ended(summary),
         *(chosen or _arms_table(summary, arms)),

@@ -19,9 +19,8 @@ _TOKENS = {
 
 def spending(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
     """A figure that no arm has is left out."""
-    judge_unpriced = summary.cost is None and all(
-        arm.cost and arm.cost.total is not None for arm in summary.arms
-    )
+    partly_known = summary.cost is None and summary.known_cost is not None
+    judge_unpriced = partly_known and all(arm.cost and arm.cost.total is not None for arm in summary.arms)
     costs: dict[str, Callable[[Cost], str]] = {
         "cost": _total,
         "trials with no price": lambda cost: f"{cost.unpriced:,}" if cost.unpriced and cost.known else "",
