@@ -34,10 +34,9 @@ def run_peer(python, script, folder, cases, runs):
     return used, sum(file.stat().st_size for file in folder.glob("traces/*"))
 
 
-def run_flipwatch(python, url, keep, folder, cases, runs):
+def run_flipwatch(python, url, folder, cases, runs):
     function = f"{SCRIPTS / 'reading_agent.py'}:answer"
     arm = f'kind = "python"\nfunction = "{function}"\npython = "{python}"\nupstream = "{url}"\n'
-    arm += "keep_workers = true\n" if keep else ""
     used = run_suite(folder, arm, cases, repeat=runs, concurrency=CONCURRENCY)
     assert flipwatch.report(folder / "out.flipwatch").arms[0].passed == cases * runs
     return used, (folder / "out.flipwatch").stat().st_size
@@ -57,8 +56,7 @@ def main():
             python, version = (home / "bin/python", "") if home.exists() else _install(home, packages)
             tools[tool if tool == BARE else f"{tool} {version}"] = partial(run_peer, python, script)
             if tool == BARE:  # the agent gets the same SDK under Flipwatch
-                tools["Flipwatch"] = partial(run_flipwatch, python, url, False)
-                tools["Flipwatch, keep_workers"] = partial(run_flipwatch, python, url, True)
+                tools["Flipwatch"] = partial(run_flipwatch, python, url)
         trials = options.cases * options.runs
         print(f"{options.cases} cases × {options.runs} runs, {CONCURRENCY} in flight")
         print(f"{'':26}{'seconds':>10}{'CPU ms a trial':>16}{'beyond bare':>14}{'MB on disk':>12}")
