@@ -1,14 +1,14 @@
 """The one place that sends HTTP.
 
-httpx runs on aiohttp's connection pool here, because its own takes time quadratic in the calls in flight.
+It uses aiohttp, because httpx's pool takes time quadratic in the calls in flight. A simulated server is a
+function on httpx's requests and responses.
 """
 
-import asyncio
 import ipaddress
 import os
 import ssl
 import urllib.request
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -16,7 +16,9 @@ from typing import TypeVar
 
 import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
+from aiohttp.http_exceptions import ContentEncodingError
+from msgspec import Struct
+from yarl import URL
 
 from flipwatch.core.limits import MAX_OUTPUT_BYTES, MIB
 from flipwatch.core.model.records import ErrorKind
@@ -31,17 +33,26 @@ from flipwatch.core.providers.wire.streams import hide_usage_event, is_stream
 T = TypeVar("T")
 
 MAX_STREAM_BYTES = 256 * MIB  # with its framing, which can be a hundred times the text
-_CONNECT_SECONDS = 30
+_TIMEOUT = aiohttp.ClientTimeout(connect=30, sock_connect=30)  # the trial's own deadline covers the rest
 _KEEP_ALIVE_SECONDS = 4  # under the 5 after which uvicorn and Node close an idle connection
 _FIX_CERTIFICATE = "The server's certificate is not trusted. Name its authority's file in SSL_CERT_FILE"
 
 
+class Response(Struct):
+    """A server's response, whose body is still to be read with `read_body`."""
+
+    status_code: int
+    headers: Mapping[str, str]  # looked up in any case
+    chunks: AsyncIterable[bytes]  # decompressed
+
+
 class Client:
-    """Sends requests, over one pool of connections for each server."""
+    """Sends requests over one pool of connections."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._transports: dict[str, httpx.AsyncBaseTransport] = {}
+        self._session: aiohttp.ClientSession | None = None
+        self._simulated: dict[str, httpx.MockTransport] = {}
         self._route = lru_cache(maxsize=1024)(self._find_route)
 
     async def send(
@@ -50,57 +61,68 @@ class Client:
         url: str,
         headers: Mapping[str, str],
         body: bytes,
-        read: Callable[[httpx.Response], Awaitable[T]],
+        read: Callable[[Response], Awaitable[T]],
     ) -> T:
         """Pass a successful response to `read`; anything else becomes a TrialError."""
         try:
-            transport, address = self._route(url)
-            timeouts = {"timeout": {"connect": _CONNECT_SECONDS}}
-            request = httpx.Request(method, address, headers=headers, content=body, extensions=timeouts)
-            response = await transport.handle_async_request(request)
-            try:
-                if not response.is_success:
-                    raise http_error(response.status_code, response.headers, await read_body(response))
-                return await read(response)
-            finally:
-                await response.aclose()
-        except httpx.DecodingError as error:
-            raise bad_reply(f"the reply could not be decompressed: {error}") from error
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError) as error:
+            if url.startswith(SIMULATED):
+                return await _read_success(await self._simulate(method, url, headers, body), read)
+            address, proxy, certificates = self._route(url)
+            async with self._open_session().request(
+                method,
+                address,
+                headers=headers,
+                data=body or None,
+                allow_redirects=False,
+                proxy=proxy,
+                ssl=certificates,
+            ) as response:
+                return await _read_success(
+                    Response(response.status, response.headers, response.content.iter_any()), read
+                )
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise TrialError(ErrorKind.CONNECTION, str(error), remedy=_FIX_CERTIFICATE) from error
+        except (httpx.InvalidURL, aiohttp.NonHttpUrlClientError, ValueError) as error:
             raise TrialError(ErrorKind.REJECTED, f"the request could not be sent: {error}") from error
-        except (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            if isinstance(error.__cause__, aiohttp.ClientConnectorCertificateError):
-                raise TrialError(ErrorKind.CONNECTION, str(error), remedy=_FIX_CERTIFICATE) from error
-            unsent = isinstance(
-                error.__cause__, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
-            )
+        except (httpx.RequestError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+            if isinstance(error, httpx.DecodingError) or isinstance(error.__cause__, ContentEncodingError):
+                raise bad_reply(f"the reply could not be decompressed: {error}") from error
+            unsent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             message = str(error) or type(error).__name__
+            if isinstance(
+                error, aiohttp.ClientResponseError
+            ):  # its text has the proxy's URL, password and all
+                message = f"{error.status} {error.message}"
             raise TrialError(ErrorKind.CONNECTION, message, retryable=True, harmless=unsent) from error
 
     async def close(self) -> None:
-        await asyncio.gather(*(transport.aclose() for transport in self._transports.values()))
+        if self._session:
+            await self._session.close()
 
-    def _find_route(self, url: str) -> tuple[httpx.AsyncBaseTransport, httpx.URL]:
-        if url.startswith(SIMULATED):
-            function, _, path = url.removeprefix(SIMULATED).partition("/")
-            if function not in self._transports:
-                self._transports[function] = httpx.MockTransport(simulated_server(function, self._folder))
-            return self._transports[function], httpx.URL(f"http://simulated/{path}")
-        address = httpx.URL(url)
-        origin = f"{address.scheme}://{address.host}:{address.port}"
-        if origin not in self._transports:
-            self._transports[origin] = self._connect(address, direct=is_local(url))
-        return self._transports[origin], address
+    def _open_session(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
+                timeout=_TIMEOUT,
+            )
+        return self._session
 
-    def _connect(self, address: httpx.URL, *, direct: bool) -> AiohttpTransport:
-        proxy = None if direct else proxy_for(address)
-        encrypted = address.scheme == "https" or proxy
-        return AiohttpTransport(
-            # Loading the certificates takes 20 ms, which plain HTTP need not pay.
-            verify=self._certificates if encrypted else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS),
-            proxy=proxy,
-        )
+    async def _simulate(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Response:
+        function, _, path = url.removeprefix(SIMULATED).partition("/")
+        if function not in self._simulated:
+            self._simulated[function] = httpx.MockTransport(simulated_server(function, self._folder))
+        request = httpx.Request(method, f"http://simulated/{path}", headers=headers, content=body)
+        response = await self._simulated[function].handle_async_request(request)
+        return Response(response.status_code, response.headers, response.aiter_bytes())
+
+    def _find_route(self, url: str) -> tuple[URL, str | None, ssl.SSLContext | bool]:
+        address = httpx.URL(url)  # unlike yarl, it leaves escapes as they are
+        proxy = None if is_local(url) else proxy_for(address)
+        # Loading the certificates takes 20 ms, which plain HTTP need not pay.
+        certificates = self._certificates if address.scheme == "https" or proxy else True
+        return URL(str(address), encoded=True), proxy, certificates
 
     @cached_property
     def _certificates(self) -> ssl.SSLContext:
@@ -112,7 +134,13 @@ class Client:
             raise _unusable_setting(f"{problem} ({error.strerror})") from error
 
 
-def proxy_for(address: httpx.URL) -> httpx.Proxy | None:
+async def _read_success(response: Response, read: Callable[[Response], Awaitable[T]]) -> T:
+    if not 200 <= response.status_code < 300:
+        raise http_error(response.status_code, response.headers, await read_body(response))
+    return await read(response)
+
+
+def proxy_for(address: httpx.URL) -> str | None:
     """Return the proxy that HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY choose for an address."""
     proxies = urllib.request.getproxies()
     scheme = address.scheme if address.scheme in proxies else "all"
@@ -126,7 +154,7 @@ def proxy_for(address: httpx.URL) -> httpx.Proxy | None:
     url = proxies[scheme] if "://" in proxies[scheme] else f"http://{proxies[scheme]}"
     if url.startswith(("http://", "https://")):
         with suppress(httpx.InvalidURL):
-            return httpx.Proxy(url)
+            return str(httpx.URL(url))
     raise _unusable_setting(
         f"{scheme.upper()}_PROXY is not the address of an HTTP proxy, the only kind supported"
     )
@@ -137,7 +165,7 @@ def _unusable_setting(problem: str) -> TrialError:
 
 
 async def read_body(
-    response: httpx.Response,
+    response: Response,
     on_chunk: Callable[[bytes], Awaitable[None]] | None = None,
     *,
     hide_usage: bool = False,
@@ -159,11 +187,7 @@ async def read_body(
         if on_chunk and piece:
             await on_chunk(piece)
 
-    # httpx's decoding layers cost a tenth of a short call, and most bodies need no decoding.
-    stream, encoded = response.stream, "content-encoding" in response.headers
-    async for chunk in (
-        stream if isinstance(stream, httpx.AsyncByteStream) and not encoded else response.aiter_bytes()
-    ):
+    async for chunk in response.chunks:
         body += chunk
         if len(body) > limit:
             limit = MAX_STREAM_BYTES if is_stream(response.headers.get("content-type", "")) else limit

@@ -84,6 +84,7 @@ def test_every_attempt_is_kept_and_nothing_is_cached(project, server):
         (Raw(200, {"error": {"code": 502, "message": "provider down"}}), "server"),
         (Raw(200, {"choices": []}), "bad_reply"),
         (Raw(200, "<html>a proxy</html>"), "bad_reply"),
+        (Raw(200, "not gzip", {"content-encoding": "gzip"}), "bad_reply"),
         (Raw(200, "[" * 5000), "bad_reply"),
         (Say(finish="error"), "server"),
         (Say(finish="insufficient_system_resource"), "server"),
@@ -222,10 +223,11 @@ def test_an_azure_address_keeps_its_query_and_takes_its_key_from_the_environment
 
 def test_a_proxy_named_without_a_scheme_carries_the_call(project, server, monkeypatch):
     for name in ("http_proxy", "HTTP_PROXY"):
-        monkeypatch.setenv(name, server.origin.removeprefix("http://"))
+        monkeypatch.setenv(name, "me:made-up@" + server.origin.removeprefix("http://"))
     monkeypatch.setenv("no_proxy", "")
     assert project.suite(model_arm("http://model.invalid/v1")).run().arms[0].passed == 1
     assert server.seen[0].path == "http://model.invalid/v1/chat/completions"
+    assert server.seen[0].headers["proxy-authorization"] == "Basic bWU6bWFkZS11cA=="
 
 
 def test_a_missing_certificate_file_is_named(project, server, monkeypatch):

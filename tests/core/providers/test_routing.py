@@ -139,8 +139,7 @@ def test_an_agents_environment(monkeypatch):
 def test_which_addresses_use_the_proxy(monkeypatch, no_proxy, url, proxied):
     monkeypatch.setenv("HTTP_PROXY", "127.0.0.1:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
-    proxy = proxy_for(httpx.URL(url))
-    assert (proxy and str(proxy.url)) == ("http://127.0.0.1:3128" if proxied else None)
+    assert proxy_for(httpx.URL(url)) == ("http://127.0.0.1:3128" if proxied else None)
 
 
 def test_a_socks_proxy_is_refused_with_the_reason(monkeypatch):
