@@ -4,7 +4,9 @@ import sys
 
 import numpy as np
 
+from flipwatch.core.model.results import ArmInfo
 from flipwatch.core.stats.intervals import skewed_mean
+from flipwatch.core.summary import summarise
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.arms import summarise_arm
 from tests.core.summary.made import from_grid, from_passes, from_scores
@@ -65,6 +67,14 @@ def ragged_flip_rate(kind, cases, repeats):
     return held(spans, np.mean(1 - chance**8 - (1 - chance) ** 8))
 
 
+def interaction_size(runs, repeats):
+    """How often three agents × two models, all alike, show an interaction at 5%."""
+    arms = [ArmInfo(a + m, factors={"agent": a, "model": m}) for a in "abc" for m in "xy"]
+    scores = np.random.default_rng(0).normal(size=(repeats, 6, 1, runs))
+    gains = (summarise(from_scores(each, arms=arms)).scores.gains[-1] for each in scores)
+    return np.mean([gain.p <= 0.05 for gain in gains])
+
+
 def main(repeats):
     def row(name, shares):
         print(f"| {name} | " + " | ".join(f"{share:.0%}" for share in shares) + " |", flush=True)
@@ -82,6 +92,8 @@ def main(repeats):
     print("The flip rate with 1 to 8 runs a case, with 20, 50 and 200 cases")
     for kind in ("typical", "agentic"):
         row(kind, [ragged_flip_rate(kind, cases, repeats) for cases in (20, 50, 200)])
+    print("False interactions, at 3, 5, 10 and 30 runs")
+    row("normal", [interaction_size(runs, repeats) for runs in (3, 5, 10, 30)])
 
 
 if __name__ == "__main__":

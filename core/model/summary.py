@@ -154,6 +154,7 @@ class ArmSummary(Struct, kw_only=True):
     interval: Interval | None = None
     suite_interval: Interval | None = None
     suite_interval_method: Literal["fixed", "sequence"] = "sequence"  # "fixed" once the plan has run out
+    unsteady: bool = False  # whole runs differ more than their trials explain, which widened that interval
     stderr: float | None = None
     band: list[BandPoint] = []
     layers: Layers | None = None

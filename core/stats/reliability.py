@@ -36,10 +36,6 @@ class Fold:
         freedom = int(self.count.sum()) - np.count_nonzero(self.count)
         return float(self.squares.sum() / freedom) if freedom else None
 
-    def mean_variances(self) -> Floats:
-        """The variance of each case's mean between repeats of the experiment; NaN with under two runs."""
-        return ratio(self.squares, self.count * (self.count - 1))
-
     def case_variance(self) -> float | None:
         """The one-way random-effects estimate, for unequal numbers of runs."""
         count, mean, run = self.count[self.count > 0], self.mean[self.count > 0], self.run_variance()

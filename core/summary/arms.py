@@ -121,6 +121,7 @@ def _intervals(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
     found, case_means = estimate(analysis, arm, summary.mean), known(analysis.tally.mean[arm])
     summary.interval, summary.suite_interval = found.interval, found.suite_interval
     summary.band, summary.suite_interval_method = list(found.band), "fixed" if found.fixed else "sequence"
+    summary.unsteady = found.unsteady
     summary.graded_cases, summary.stderr = len(case_means), standard_error(case_means)
     if not analysis.design.scoring:
         summary.bounds = _bounds(analysis, arm, summary.mean)

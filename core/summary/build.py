@@ -53,7 +53,7 @@ def summarise(results: Results) -> Summary:
         spend=results.spend,
         arms=arms,
         comparisons=comparisons,
-        ranking=rank(analysis, arms),
+        ranking=rank(analysis, arms, comparisons),
         scores=summarise_scores(analysis, arms),
         review_queue=[ref for arm in range(len(arms)) for ref in analysis.refs(arm, Outcome.UNCLEAR)],
         notes=notes(analysis, arms),

@@ -1,6 +1,6 @@
 """An arm's mean with both of its intervals, now and as they stood earlier."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
@@ -9,10 +9,9 @@ from flipwatch.core.model.records import Interval, Outcome
 from flipwatch.core.model.rule import Metric
 from flipwatch.core.model.summary import BandPoint, Family
 from flipwatch.core.stats.arrays import Floats, Ints, known, mean_of, ratio
-from flipwatch.core.stats.distributions import chi2_tail, t_critical
+from flipwatch.core.stats.difference import Difference
 from flipwatch.core.stats.intervals import (
     ALPHA,
-    Z,
     exact_binomial,
     including,
     padded_rate,
@@ -20,7 +19,6 @@ from flipwatch.core.stats.intervals import (
     skewed_widths,
     within_bounds,
 )
-from flipwatch.core.stats.reliability import Fold
 from flipwatch.core.stats.sequence import Track
 from flipwatch.core.summary.analysis import Analysis, Feed
 from flipwatch.core.summary.stopping import headline_metric
@@ -38,6 +36,7 @@ class Estimate:
     suite_interval: Interval | None = None
     band: tuple[BandPoint, ...] = ()
     fixed: bool = False
+    unsteady: bool = False
 
 
 def arm_mean(analysis: Analysis, arm: int) -> float | None:
@@ -58,15 +57,17 @@ def estimate(analysis: Analysis, arm: int, mean: float | None) -> Estimate:
     else:
         track = analysis.number_track(feed, metric, ALPHA)
     interval = including(_interval_of(analysis, arm, np.arange(len(means))), mean)
-    fixed = _fixed_interval(analysis, metric, arm) if analysis.fixed_design_finished else None
+    fixed, unsteady = (
+        _fixed_interval(analysis, metric, arm) if analysis.fixed_design_finished else (None, False)
+    )
     trials = int(analysis.tally.finished[arm].sum())
     now = BandPoint(trials, mean, interval, including(fixed or track.at(), mean))
     earlier = [point for point in _band(analysis, metric, feed, track) if point.trials < now.trials]
-    return Estimate(interval, now.suite_interval, (*earlier, now), fixed is not None)
+    return Estimate(interval, now.suite_interval, (*earlier, now), fixed is not None, unsteady)
 
 
-def _fixed_interval(analysis: Analysis, metric: Metric, arm: int) -> Interval | None:
-    """The interval for this suite from the variance between runs. None for scores with no case run twice.
+def _fixed_interval(analysis: Analysis, metric: Metric, arm: int) -> tuple[Interval | None, bool]:
+    """The interval for this suite from the variance between runs, and whether whole runs moved together.
 
     Like the sequence, it allows for every trial with no result having been the worst, or the best.
     """
@@ -75,11 +76,15 @@ def _fixed_interval(analysis: Analysis, metric: Metric, arm: int) -> Interval | 
     values = analysis.values(metric, arm)[cases]
     seen, mean = known(values), float(fold.mean[cases].mean())
     least, most = (0.0, 1.0) if metric == "pass" else (float(seen.min()), float(seen.max()))
+    unsteady = False
     if len(values) == 1:
         span = _one_case(metric, seen)
     elif metric == "pass":
-        half = _rate_half_width(fold, values)
-        span = mean - half, mean + half
+        # As a difference from the constant mean, which gives a case with one run the variance of the rate.
+        spread = Difference.of(np.where(np.isnan(values), np.nan, mean), values, verdicts=True, paired=True)
+        assert spread
+        noise = replace(spread.noise, mean=mean, least_variance=PHANTOM_FLIPS * spread.noise.least_variance)
+        span, unsteady = noise.interval(ALPHA / 2), spread.unsteady
     elif variance := fold.run_variance():
         error = sqrt(variance * (1 / fold.count[cases]).sum()) / len(values)
         below, above = skewed_widths(seen, error, len(seen) - len(values))
@@ -87,29 +92,12 @@ def _fixed_interval(analysis: Analysis, metric: Metric, arm: int) -> Interval | 
     else:
         span = None
     if span is None:
-        return None
+        return None, False
     finished = analysis.tally.finished[arm]
     lost = ratio(finished - fold.count, finished, 0) / np.count_nonzero(finished)
     means = np.where(cases, fold.mean, mean)
     low, high = span[0] - float(lost @ (means - least)), span[1] + float(lost @ (most - means))
-    return (max(0.0, low), min(1.0, high)) if metric == "pass" else (low, high)
-
-
-def _rate_half_width(fold: Fold, verdicts: Floats) -> float:
-    """`verdicts` are [case, run], for the cases that have any."""
-    cases = fold.count > 0
-    rate = float(fold.mean[cases].mean())
-    # One run says nothing of a case's own variance, so it is given the most that the pass rate allows.
-    variances = np.nan_to_num(fold.mean_variances()[cases], nan=rate * (1 - rate))
-    variance = (variances.sum() + PHANTOM_FLIPS * np.mean(1.0 / fold.count[cases] ** 2)) / len(verdicts) ** 2
-    # Runs may also move all their cases together, as when a provider has a bad hour.
-    runs = Fold.of((verdicts - fold.mean[cases, None]).T)
-    freedom = int(np.count_nonzero(runs.count)) - 1
-    excess = float(np.nansum(runs.count * runs.mean**2) / runs.count.sum() / variance)
-    # χ² is never significant below its mean + 1.645 sds, and that spares most reports importing scipy.
-    if freedom and excess > freedom + 1.645 * sqrt(2 * freedom) and chi2_tail(excess, freedom) < ALPHA:
-        return t_critical(ALPHA, freedom) * sqrt(variance * excess / freedom)
-    return Z * sqrt(variance)
+    return ((max(0.0, low), min(1.0, high)) if metric == "pass" else (low, high)), unsteady
 
 
 def families(analysis: Analysis, arm: int) -> list[Family]:

@@ -21,7 +21,7 @@ def notes(analysis: Analysis, arms: list[ArmSummary]) -> list[str]:
         found += [
             *_unrecorded(summary),
             *_unvaried(analysis, arm),
-            *_drift(analysis, arm),
+            *(list(_drift(analysis, arm)) or _unsteady(summary)),
             *_model_change(summary),
         ]
     found += [
@@ -106,6 +106,14 @@ def _drift(analysis: Analysis, arm: int) -> Iterator[str]:
         yield (
             f"The pass rate of {analysis.design.arms[arm].name} drifted: {early:.0%} up to run {half}, "
             f"{late:.0%} after it. The intervals assume that it holds still."
+        )
+
+
+def _unsteady(arm: ArmSummary) -> Iterator[str]:
+    if arm.unsteady:
+        yield (
+            f"Whole runs of {arm.name} differ more than their trials explain, as when a provider has a bad "
+            "hour. Its interval for this suite is widened to match."
         )
 
 

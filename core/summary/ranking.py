@@ -1,21 +1,18 @@
 """Three or more arms in order, as for a sweep over models and prompts."""
 
-from math import sqrt
-from statistics import NormalDist
-
 import numpy as np
 
+from flipwatch.core.model.comparison import Comparison
 from flipwatch.core.model.summary import ArmSummary, RankedArm, Ranking
 from flipwatch.core.stats.arrays import Bools
-from flipwatch.core.stats.distributions import t_critical
-from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.stats.difference import Difference, sequence_tail
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.stopping import good_sign, headline_metric
 
 FEWEST_ARMS = 3
 
 
-def rank(analysis: Analysis, arms: list[ArmSummary]) -> Ranking | None:
+def rank(analysis: Analysis, arms: list[ArmSummary], comparisons: list[Comparison]) -> Ranking | None:
     """Rank the arms that have results, on the cases that all of them have. None if there are too few."""
     measured = [arm for arm, summary in enumerate(arms) if summary.mean is not None]
     if len(measured) < FEWEST_ARMS:
@@ -23,9 +20,10 @@ def rank(analysis: Analysis, arms: list[ArmSummary]) -> Ranking | None:
     metric = headline_metric(analysis.design)
     folds = {arm: analysis.fold(metric, arm) for arm in measured}
     common = np.logical_and.reduce([fold.count > 0 for fold in folds.values()])
+    common &= analysis.observations.comparable
     if not common.any():
         return None
-    sign, alpha = good_sign(analysis.design, metric), analysis.design.rule.alpha / (len(measured) - 1)
+    sign = good_sign(analysis.design, metric)
     means = {arm: float(fold.mean[common].mean()) for arm, fold in folds.items()}
     merits = {arm: sign * float(f"{mean:.12g}") for arm, mean in means.items()}  # rounding breaks no tie
     order = sorted(measured, key=lambda arm: -merits[arm])
@@ -34,7 +32,7 @@ def rank(analysis: Analysis, arms: list[ArmSummary]) -> Ranking | None:
             name=arms[arm].name,
             rank=1 + sum(merit > merits[arm] for merit in merits.values()),
             mean=means[arm],
-            tied_with_best=not _told_apart(folds[order[0]], folds[arm], common, alpha, metric == "pass"),
+            tied_with_best=arm == order[0] or not _beats(analysis, order[0], arm, common, comparisons),
             decision=arms[arm].gate.decision,
             cost=cost.per_trial if (cost := arms[arm].cost) else None,
         )
@@ -48,19 +46,15 @@ def rank(analysis: Analysis, arms: list[ArmSummary]) -> Ranking | None:
     return Ranking(int(common.sum()), ranked, cheapest.name if cheapest else None, unpriced)
 
 
-def _told_apart(best: Fold, other: Fold, cases: Bools, alpha: float, verdicts: bool) -> bool:
-    """Whether the gap on this suite is more than the noise between runs, by a one-sided test at `alpha`."""
-    gaps = (best.mean - other.mean)[cases]
-    variances = np.array([fold.mean_variances()[cases] for fold in (best, other)])
-    counts = np.array([fold.count[cases] for fold in (best, other)])
-    # A case with one run shows no variance, so its whole gap is taken for noise.
-    single = np.isnan(variances).any(axis=0)
-    parts = np.append(variances[:, ~single], np.square(gaps[single]))
-    gap, variance = abs(float(gaps.sum())), float(parts.sum())
-    if verdicts:  # one phantom flip, so that a few runs that all agree prove little
-        return gap > NormalDist().inv_cdf(1 - alpha) * sqrt(variance + np.mean(1.0 / counts**2))
-    if not variance:
-        return gap > 0
-    freedoms = np.append(counts[:, ~single] - 1, np.ones(single.sum()))
-    freedom = 1 / float((np.square(parts / variance) / freedoms).sum())  # Satterthwaite
-    return gap > t_critical(2 * alpha, freedom) * sqrt(variance)
+def _beats(analysis: Analysis, best: int, other: int, cases: Bools, comparisons: list[Comparison]) -> bool:
+    """Whether the gap on this suite is more than the noise between runs, allowing for the number of arms."""
+    design, metric = analysis.design, headline_metric(analysis.design)
+    if 0 in (best, other) and (made := comparisons[max(best, other) - 1]).metric == metric:
+        return made.finding == ("better" if best else "worse")  # so that the two never disagree
+    before, after = (good_sign(design, metric) * analysis.values(metric, arm)[cases] for arm in (other, best))
+    difference = Difference.of(before, after, verdicts=metric == "pass", paired=analysis.scheduled)
+    assert difference
+    tail = design.rule.alpha / 2 / len(comparisons)
+    if not analysis.fixed_design_finished:
+        tail = sequence_tail(tail, min(difference.runs))
+    return difference.noise.interval(tail)[0] > 0

@@ -2,6 +2,7 @@ import json
 import random
 import sqlite3
 import string
+import sys
 from contextlib import closing
 
 import pytest
@@ -261,3 +262,32 @@ def test_any_of_many_values_is_found_at_any_place_and_depth():
         assert json.loads(json.loads(body)["arguments"]) == {"query": f"{before}[redacted]"}
     record = ["nothing to remove"]
     assert secrets.clean(record, list[str]) is record
+
+
+def test_a_key_in_a_calls_query_or_in_a_workspaces_dotenv_is_not_stored(project, server):
+    project.write("make.py", "open('.env', 'w').write('DB_PASS = ' + 'blue-' + 'whale-42')")
+    project.write(
+        "agent.py",
+        f"""
+        import os, urllib.request
+        key = "{KEY[::-1]}"[::-1].replace("+", "%2B")
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions?api-key=" + key
+        urllib.request.urlopen(url, b"{{}}").read()
+        print("yes", open(".env").read().split()[-1])
+        """,
+    )
+    setup = json.dumps([sys.executable, str(project.folder / "make.py")])
+    more = f'upstream = "{server.url}"\nworkspace = true\nsetup = {setup}'
+    assert project.suite(command_arm(project.folder / "agent.py", more=more)).run().arms[0].passed == 1
+    assert project.trace().output.strip() == "yes [redacted]"
+    assert_clean(everything_written(project))
+
+
+@pytest.mark.parametrize(("password", "redacted"), [("password", 0), ("blue-whale-42", 2)])
+def test_redaction_fails_no_control(project, server, password, redacted):
+    project.write(".env", f"DATABASE_URL=postgresql://user:{password}@db/app")
+    server.script(*[Say(f"reset your {password}")] * 2)
+    checks = '[[checks]]\nkind = "regex"\nvalue = "your (pass|blue)"'
+    assert project.suite(model_arm(server.url), checks, repeat=2).run().arms[0].passed == 2
+    control = json.loads(project.cli("control", project.out, "--json").stdout)["arms"][0]["control"]
+    assert (control["replays"], control["failures"], control["redacted"]) == (2, 0, redacted)

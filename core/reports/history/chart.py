@@ -1,5 +1,6 @@
 """The trend and the case × experiment grid as rows of characters, for the text report and the screen."""
 
+import re
 from math import ceil, floor
 
 from flipwatch.core.history.model import CaseHistory, History
@@ -139,7 +140,7 @@ class Chart:
         line, end = "", len(self.columns) * self.column_width
         for place, at in enumerate(self.columns):
             start, label = place * self.column_width + 1, flat(self._labels[at])
-            label = label[5:] if self._history.experiments[at].started else label
+            label = re.sub(r"^\d{4}-(?=\d\d-\d\d)", "", label)
             if not line or cell_width(line) + 2 <= start <= end - cell_width(label) + 2:
                 line = padded(line, start) + label
         return [(" " * self.name_width + line, "quiet")]

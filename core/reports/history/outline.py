@@ -20,14 +20,14 @@ _COMMIT_LENGTH = 7
 
 
 def labels(history: History) -> list[str]:
-    """Each experiment's local date, with the time if any two share a day; or else its file's name."""
-    times = [
-        datetime.fromisoformat(each.started).astimezone() if each.started else None
-        for each in history.experiments
-    ]
-    crowded = max(Counter(time.date() for time in times if time).values(), default=0) > 1
+    """Each experiment's local date, with the time if that tells them apart; or else its file's name."""
+    started = (each.started and datetime.fromisoformat(each.started) for each in history.experiments)
+    times = [f"{time.astimezone():%Y-%m-%d %H:%M:%S}" if time else "" for time in started]
+    lengths = (len("2027-01-09"), len("2027-01-09 03:00"), len("2027-01-09 03:00:00"))
+    length = min(lengths, key=lambda length: -len({time[:length] for time in times}))
+    same = Counter(times)
     return [
-        f"{time:%Y-%m-%d %H:%M}"[: None if crowded else 10] if time else name(Path(each.path).stem)
+        time[:length] if time and same[time] == 1 else name(Path(each.path).stem)
         for time, each in zip(times, history.experiments, strict=True)
     ]
 
@@ -50,6 +50,8 @@ def _suite_sentence(history: History) -> str:
     noun, count = wording.METRIC_NOUNS[history.metric], len(history.experiments)
     if count == 1:
         return f"{name(history.name)} has one experiment, so there is nothing to compare yet."
+    if all(len(case.means) - case.means.count(None) < 2 for case in history.cases):
+        return f"No case has results in two of the {count:,} experiments, so there is nothing to compare."
     if not (changes := history.suite_changes):
         edited = any(each.edited_cases for each in history.experiments)
         beyond = "beyond noise and edited cases" if edited else "beyond noise"

@@ -38,6 +38,15 @@ def test_the_selection_score_chooses_among_compliant_attempts(tmp_path):
     assert [point["cost"] for point in found["best_of"][:3]] == pytest.approx([2, 4, 6])
 
 
+def test_the_gap_to_the_best_possible_leaves_out_attempts_that_broke_the_rules(tmp_path):
+    found = json.loads(from_table(tmp_path, "--json").stdout)
+    assert [(pick["best_possible"], round(pick["gap"], 9)) for pick in found["best"]] == [
+        (0.8, 0.2),
+        (0.4, 0.1),
+    ]
+    assert "Mean gap to the best possible test: 0.1500." in " ".join(from_table(tmp_path).stdout.split())
+
+
 def test_where_lower_is_better(tmp_path):
     assert json.loads(from_table(tmp_path, "--json", "--direction", "lower").stdout)["best"][0]["run"] == 3
 
