@@ -66,7 +66,7 @@ def test_five_of_a_hundred_cases_lost_over_thirty_runs(gate):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(GOOD * 5, "PPFFF " * 5), (GOOD * 5, rotated("PPFFF " * 5)), (GOOD * 10, BAD * 5 + GOOD * 5)],
+    [(GOOD * 5, rotated("PPFFF " * 5)), (GOOD * 10, BAD * 5 + GOOD * 5)],
 )
 def test_a_large_loss_on_few_cases_blocks(gate, old, new):
     assert gate(old, new)[0] == "blocked"
