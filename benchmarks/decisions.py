@@ -1,17 +1,19 @@
-"""How often the rule is wrong, and what it saves: `python -m benchmarks.decisions`.
+"""How often a finding is wrong, and what `stop_early`, `adaptive` and `hunt` save.
 
-Everything here is simulated and seeded, so the table comes out the same on any machine.
+Run it as `python -m benchmarks.decisions`. Everything here is simulated and seeded,
+so the tables come out the same on any machine.
 """
 
 import argparse
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from math import inf
 from statistics import fmean
 
 import numpy as np
 
+from benchmarks.gate import print_table
 from benchmarks.simulation import SUITES, Experiment, calls, fixed_design, spoiled
 from flipwatch.core.model.records import Outcome, Stage, Trial
 from flipwatch.core.model.results import Results
@@ -78,7 +80,7 @@ def adaptively_excluded(kind: str, arms: Arms, repeats: int) -> float:
 def fixed_winners(kind: str, arms: Arms, repeats: int) -> float:
     views = (Analysis(fixed_design(arms(kind, seed), 5, seed)) for seed in range(repeats))
     return fmean(
-        Evidence(view, "pass", 1, ALPHA).ruling(inf).finding in ("better", "worse") for view in views
+        Evidence(view, "pass", 1, ALPHA).ruling(inf).look.finding in ("better", "worse") for view in views
     )
 
 
@@ -152,65 +154,57 @@ def hunting(kind: str, repeats: int, concurrency: int) -> tuple[float, float]:
     return hunted, hunted / plain
 
 
-def false_alarms(kind: str, repeats: int) -> float:
-    experiments = (Experiment(identical(kind, s), PLANNED_RUNS, Rule(hunt=True), s) for s in range(repeats))
-    return fmean(bool(summarise(each.run()).comparisons[0].broken_cases) for each in experiments)
-
-
-def print_row(name: str, cells: list[str]) -> None:
-    print(f"| {' | '.join([name, *cells])} |", flush=True)
-
-
-def print_head(title: str) -> None:
-    print()
-    print_row(title, list(SUITES))
-    print("|---" * (len(SUITES) + 1) + "|")
-
-
-def print_errors(repeats: int) -> None:
-    print_head("False winners")
+def print_errors(kinds: list[str], repeats: int) -> None:
     ways = (
-        ("early stop, slow failures", partial(false_winners, **SLOW), 5),
-        (f"watched for {WATCHED_RUNS} runs", ever_excluded, 50),
-        (f"adaptive, slow failures, watched for {PLANNED_RUNS} runs", adaptively_excluded, 10),
-        ("fixed design of 5 runs", fixed_winners, 10),
+        ("early stop, slow failures", partial(false_winners, **SLOW), 2),
+        (f"watched for {WATCHED_RUNS} runs", ever_excluded, 20),
+        (f"adaptive, slow failures, watched for {PLANNED_RUNS} runs", adaptively_excluded, 2),
+        ("fixed design of 5 runs", fixed_winners, 20),
     )
-    for name, arms in (("Identical arms", identical), ("Equal means", rearranged)):
-        for way, rate, times in ways:
-            count = times * repeats
-            print_row(f"{name}, {way} ({count:,})", [f"{rate(kind, arms, count):.1%}" for kind in SUITES])
-    name = f"Identical arms, a case named by the hunt ({2 * repeats:,})"
-    print_row(name, [f"{false_alarms(kind, 2 * repeats):.1%}" for kind in SUITES])
+    rows = (
+        [
+            f"{name}, {way} ({times * repeats:,})",
+            *(f"{rate(kind, arms, times * repeats):.1%}" for kind in kinds),
+        ]
+        for name, arms in (("Identical arms", identical), ("Equal means", rearranged))
+        for way, rate, times in ways
+    )
+    print_table(["False winners", *kinds], rows)
 
 
-def print_calls(repeats: int) -> None:
-    for min_runs in (1, 5):
-        print_head(f"Calls (found better), `min_runs = {min_runs}`")
-        fixed = ((kind, fixed_runs(kind, repeats)) for kind in SUITES)
-        print_row(
-            "Fixed design", [f"{runs} runs ({fixed_power(kind, runs, repeats):.0%})" for kind, runs in fixed]
-        )
+def print_calls(kinds: list[str], repeats: int) -> None:
+    def rows(min_runs: int) -> Iterator[list[str]]:
+        fixed = ((kind, fixed_runs(kind, repeats)) for kind in kinds)
+        yield [
+            "Fixed design",
+            *(f"{runs} runs ({fixed_power(kind, runs, repeats):.0%})" for kind, runs in fixed),
+        ]
         for margins, name in enumerate(("No effect", "One margin", "Two margins")):
             for way in ("early stop", "adaptive", "warmed"):
-                cells = (spending(kind, margins, way, min_runs, repeats) for kind in SUITES)
-                print_row(f"{name}, {way}", [f"{spent:.2f}× ({found:.0%})" for spent, found in cells])
+                cells = (spending(kind, margins, way, min_runs, repeats) for kind in kinds)
+                yield [f"{name}, {way}", *(f"{spent:.2f}× ({found:.0%})" for spent, found in cells)]
+
+    for min_runs in (1, 5):
+        print_table([f"Calls (found better), `min_runs = {min_runs}`", *kinds], rows(min_runs))
 
 
-def print_hunt(repeats: int) -> None:
-    print_head("Calls to name a broken case")
-    for concurrency in (2, 8):
-        cells = (hunting(kind, repeats, concurrency) for kind in SUITES)
-        print_row(f"{concurrency} in flight", [f"{spent:.0f} ({share:.2f}×)" for spent, share in cells])
+def print_hunt(kinds: list[str], repeats: int) -> None:
+    def row(concurrency: int) -> list[str]:
+        cells = (hunting(kind, repeats, concurrency) for kind in kinds)
+        return [f"{concurrency} in flight", *(f"{spent:.0f} ({share:.2f}×)" for spent, share in cells)]
+
+    print_table(["Calls to name a broken case", *kinds], map(row, (2, 8)))
 
 
 def main() -> None:
     tables = {"errors": print_errors, "calls": print_calls, "hunt": print_hunt}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=tables, help="print one table")
-    parser.add_argument("--repeats", type=int, default=200, help="experiments a figure; errors use multiples")
+    parser.add_argument("--suites", choices=SUITES, nargs="+", default=["typical", "agentic"])
+    parser.add_argument("--repeats", type=int, default=100, help="experiments a figure; errors use multiples")
     options = parser.parse_args()
     for name in [options.only] if options.only else tables:
-        tables[name](options.repeats)
+        tables[name](options.suites, options.repeats)
 
 
 if __name__ == "__main__":

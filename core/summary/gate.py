@@ -106,6 +106,9 @@ class _ArmChecks(_Checks):
         yield from self._gaps(settled)
         if settled:
             yield from self._case_floors()
+        if self.design.selection and (absent := self.design.selection.left_out_arms):
+            message = f"{counted(len(absent), 'arm')} of the suite did not run: {_names(absent)}"
+            yield self.reason("incomplete", "undecided", message, "Run every arm for a decision.")
         if is_partial(self.design) and self.design.selection:
             ran, whole = len(self.design.cases), self.design.selection.suite_cases
             message = f"only {ran:,} of the suite's {whole:,} cases ran"
@@ -361,9 +364,7 @@ class _ComparisonChecks(_Checks):
         blank = wanted & before & ~after & (self.tally.finished[self.arm] > 0)
         errored = self.tally.errors[self.arm] > 0
         noun = METRIC_NOUNS[self.comparison.metric]
-        noncompliant = ~errored & (self.analysis.outcomes[self.arm] != self.analysis.grid[self.arm]).any(
-            axis=1
-        )
+        noncompliant = ~errored & self._noncompliant_cases(self.arm)
         for rule, cases, what, advice in (
             ("errors", blank & errored, "only errors", _RERUN_ERRORS),
             ("noncompliant", blank & noncompliant, "no compliant trial", _COMPLY),
@@ -420,12 +421,19 @@ class _ComparisonChecks(_Checks):
             if errors.sum() >= max(1, noncompliant):
                 message = f"{counted(int(errors.sum()), 'error')} could hide a loss by {self.name}:"
                 return self.reason("errors", "undecided", message, _RERUN_ERRORS, errors > 0)
+            if not noncompliant:
+                message = f"trials with no {METRIC_NOUNS[metric]} could hide a loss by {self.name}"
+                return self.reason("incomplete", "undecided", message, "Look at why they have none.")
             if comparison.runs_to_settle is None:
                 message = f"{counted(noncompliant, 'non-compliant trial')} could hide a loss by {self.name}:"
                 cases = self._noncompliant_cases(0, self.arm)
                 return self.reason("noncompliant", "undecided", message, _COMPLY, cases)
+        span = self.ruling.look.interval
         if loss is not None and loss < margin:
             message = f"{self.name} looks worse than {self.old}, though that is not proven"
+        elif span and span[0] > -margin and not self.ruling.unknowns_decide:
+            rare = "rare failures" if metric == "pass" else f"a rare collapse of its {METRIC_NOUNS[metric]}"
+            message = f"{self.name} has {counted(comparison.trials, 'trial')}, too few to rule out {rare}"
         else:
             message = f"{self.name} is not yet shown to be within {limit} of {self.old}"
         advice = "Add runs."

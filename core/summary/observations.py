@@ -43,6 +43,7 @@ class Observations:
     values: Callable[[Metric, int], Floats]  # one arm's [case, run - 1], with NaN for none
     chances: Mapping[int, Floats]
     shared_from: Mapping[int, int]
+    _latest: tuple[tuple[Metric, int, Runs], Floats, Bools] | None = None
     _typical: dict[Metric, float] = field(default_factory=dict)
     _differences: dict[tuple[Metric, int, Runs, Unknown], Difference | None] = field(default_factory=dict)
 
@@ -121,23 +122,30 @@ class Observations:
         pair[0, :, runs[0] :] = pair[1, :, runs[1] :] = pair[:, ~self.comparable] = Outcome.SKIPPED
         return pair
 
-    def has_unknown(self, arm: int, runs: Runs) -> bool:
-        return bool((self.outcome_pair(arm, runs) == Outcome.ERROR.value).any())
-
     def gains(self, metric: Metric, arm: int, runs: Runs, unknown: Unknown = "left out") -> Floats:
-        """Values laid out like `outcome_pair`, signed so that more is better.
+        """Values laid out like `outcome_pair`, signed so that more is better. Do not change them.
 
         An unknown result that is not left out takes the most extreme value seen in either arm.
         """
-        outcomes = self.outcome_pair(arm, runs)
-        gains = np.array([self.values(metric, side)[:, : max(runs)] for side in (0, arm)])
-        gains *= good_sign(self.design, metric)
-        gains[outcomes <= Outcome.ERROR.value] = np.nan
-        if unknown != "left out" and not np.isnan(gains).all():
-            worst, best = (0.0, 1.0) if metric == "pass" else (np.nanmin(gains), np.nanmax(gains))
-            for side, value in enumerate((best, worst) if unknown == "against" else (worst, best)):
-                gains[side][outcomes[side] == Outcome.ERROR.value] = value
-        return gains
+        gains, missing = self._known_gains(metric, arm, runs)
+        if unknown == "left out" or not missing.any() or np.isnan(gains).all():
+            return gains
+        worst, best = (0.0, 1.0) if metric == "pass" else (np.nanmin(gains), np.nanmax(gains))
+        fill = np.array((best, worst) if unknown == "against" else (worst, best))
+        return np.where(missing, fill[:, None, None], gains)
+
+    def _known_gains(self, metric: Metric, arm: int, runs: Runs) -> tuple[Floats, Bools]:
+        """Also where a result is unknown: an error, or no value in a case whose other trials have one."""
+        if not self._latest or self._latest[0] != (metric, arm, runs):
+            outcomes = self.outcome_pair(arm, runs)
+            gains = np.array([self.values(metric, side)[:, : max(runs)] for side in (0, arm)])
+            gains *= good_sign(self.design, metric)
+            gains[outcomes <= Outcome.ERROR.value] = np.nan
+            blank, missing = np.isnan(gains), outcomes == Outcome.ERROR.value
+            if (valueless := blank & (outcomes > Outcome.ERROR.value)).any():
+                missing |= valueless & ~blank.all(axis=(0, 2))[:, None]
+            self._latest = (metric, arm, runs), gains, missing
+        return self._latest[1:]
 
     def paired(self, arm: int, runs: Runs) -> bool:
         """Whether trials with one run number belong together."""
@@ -151,7 +159,7 @@ class Observations:
         """The candidate's gain over the baseline."""
         if (paired := self.paired(arm, runs)) and self.stored:
             runs = min(runs), min(runs)
-        if unknown != "left out" and not self.has_unknown(arm, runs):
+        if unknown != "left out" and not self._known_gains(metric, arm, runs)[1].any():
             unknown = "left out"
         if (key := (metric, arm, runs, unknown)) not in self._differences:
             before, after = self.gains(metric, arm, runs, unknown)

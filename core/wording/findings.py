@@ -24,6 +24,8 @@ def finding_sentence(
         seen = f"{moved} than" if abs(difference) > 1e-12 else "level with"
         return f"{new}'s {noun} is {seen} {old}'s{_why_unproven(comparison, doubt, rule, running)}."
     found = f"{new} is {comparison.finding} than {old} on {scope}: its {noun} is {moved}"
+    if comparison.finding == "better" and (comparison.possible_loss or 0) > (comparison.margin or 0):
+        return f"{found} in the runs so far, which are too few to rule out a rare collapse."
     if comparison.cases == 1:
         return f"{found}."
     if gaining:

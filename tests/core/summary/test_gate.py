@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flipwatch.core.model.records import Flag, Outcome, Trial
-from flipwatch.core.model.results import ArmInfo, CaseInfo
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Selection
 from flipwatch.core.model.rule import Rule, Scoring
 from flipwatch.core.summary import summarise
 from tests.core.summary.made import from_scores, from_text, rotated
@@ -240,3 +240,23 @@ def test_a_family_with_no_compliant_trial_does_not_pass():
 def test_early_stopping_does_not_weaken_the_block_at_the_planned_end():
     scores = [[[9, 9.1, 9.2, 9, 9.1]], [[1, 1.1, 1, 1.2, 1]]]
     assert ("worse", "blocked", ["c0"]) in reasons(from_scores(scores, rule=Rule(stop_early=True)))
+
+
+def test_a_run_that_leaves_out_an_arm_is_undecided():
+    results = from_text(GOOD, selection=Selection(1, left_out_arms=["pr"]))
+    assert reasons(results) == [("incomplete", "undecided", [])]
+
+
+def test_a_gain_on_runs_too_few_to_show_a_rare_collapse_says_so():
+    summary = summarise(from_scores(np.random.default_rng(0).normal([[[0.7]], [[0.72]]], 0.01, (2, 1, 20))))
+    assert (summary.comparisons[0].finding, summary.decision) == ("better", "undecided")
+    assert "rare collapse" in summary.comparisons[0].sentence
+    assert "20 trials, too few to rule out a rare collapse" in summary.arms[1].gate.reasons[0].message
+
+
+def test_trials_with_no_value_are_not_left_out():
+    cost = np.random.default_rng(0).uniform(1, 3, (20, 1)) + np.zeros((2, 20, 5))
+    assert reasons(from_text(GOOD * 20, GOOD * 20, columns={"cost": cost}, rule=Rule(metric="cost"))) == []
+    cost[1, :, :2] = np.nan
+    results = from_text(GOOD * 20, GOOD * 20, columns={"cost": cost}, rule=Rule(metric="cost"))
+    assert reasons(results) == [("incomplete", "undecided", [])]
