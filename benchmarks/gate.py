@@ -5,7 +5,7 @@ Everything here is simulated and seeded, and goes through the product's schedule
 
 import argparse
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -82,20 +82,20 @@ WAYS = {
 }
 
 
-def decisions(kind: str, change: Change, way: Way, seed: int) -> list[list[Decision]]:
-    """[look][candidate]"""
+def decisions(kind: str, change: Change, way: Way, seed: int) -> Iterator[list[Decision]]:
+    """The candidates' decisions at each look. A block at the planned end is final, so nothing follows it."""
     chances = SUITES[kind](np.random.default_rng(seed), way.cases)
     touched = np.arange(way.cases) < way.touched * way.cases
     arms = np.array([chances, *[change(chances, touched)] * way.candidates])
     experiment = Experiment(arms, way.runs, way.rule, seed, untouched=~touched, **way.options)
-    found = []
     for runs in (way.runs, *way.added):
         results = experiment.run(runs=runs)
         analysis = Analysis(_as_imported(results) if way.imported else results)
         figures = [gate_figures(analysis, arm) for arm in range(len(arms))]
         decide(analysis, figures)
-        found.append([arm.gate.decision for arm in figures[1:]])
-    return found
+        yield (found := [arm.gate.decision for arm in figures[1:]])
+        if runs == way.runs and set(found) == {"blocked"}:
+            return
 
 
 def _as_imported(results: Results) -> Results:
@@ -106,7 +106,7 @@ def _as_imported(results: Results) -> Results:
 def shares(kind: str, cases: int, change: str, repeats: int) -> list[float]:
     """Blocked, undecided and passed, of a fixed design of 5 runs."""
     counts = Counter(
-        decisions(kind, CHANGES[change], Way(cases=cases), seed)[0][0] for seed in range(repeats)
+        next(decisions(kind, CHANGES[change], Way(cases=cases), seed))[0] for seed in range(repeats)
     )
     return [counts[decision] / repeats for decision in ("blocked", "undecided", "pass")]
 

@@ -80,7 +80,7 @@ def runs_to_clear(kind: str, touched: float, repeats: int) -> int:
         found = (
             decisions(kind, CHANGES["the same"], Way(runs, touched=touched), seed) for seed in range(repeats)
         )
-        if fmean(looks[0][0] == "pass" for looks in found) >= CLEARED:
+        if fmean(next(looks)[0] == "pass" for looks in found) >= CLEARED:
             break
     return runs
 

@@ -149,7 +149,7 @@ def test_added_runs_can_take_back_a_pass():
 
 
 def test_a_number_with_no_margin_takes_a_share_of_the_baselines_mean():
-    scores = np.random.default_rng(0).normal(200, 20, (2, 4, 5))
+    scores = np.random.default_rng(0).normal(200, 40, (2, 4, 5))
     summary = summarise(from_scores(scores))
     comparison = summary.comparisons[0]
     assert (comparison.margin, comparison.margin_assumed) == (pytest.approx(scores[0].mean() / 20), True)
