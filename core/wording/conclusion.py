@@ -197,10 +197,10 @@ def _caveats(
 ) -> Iterator[str]:
     if selection := summary.selection:
         cases = max((one.cases for one in summary.arms), default=0)
-        said = reason is not None and f"{selection.suite_cases:,} cases" in reason.message
+        said = reason is not None and reason.rule == "missing_cases" and not reason.cases
         if cases < selection.suite_cases and not said:
             yield f"Partial run: {out_of(cases, selection.suite_cases)} cases."
-        if selection.left_out_arms:
+        if selection.left_out_arms and not (reason and selection.left_out_arms[0] in reason.message):
             yield f"Arms left out: {listed([_name(name) for name in selection.left_out_arms], 3)}."
     if summary.regraded:
         yield f"Regraded: {counted(len(summary.regraded.changed), 'verdict')} changed."
@@ -254,7 +254,9 @@ def _next_step(summary: Summary, reason: Reason, comparison: Comparison | None) 
             return NextStep("fix the cause of the errors, then run the rest", "errors")
         return NextStep("run the trials that are missing", "resume")
     runs = max(arm.runs for arm in summary.arms if not arm.stored)
-    if reason.rule in ("unproven_loss", "not_better", "incomplete") and (total := _runs_to_settle(summary)):
+    if reason.rule in ("unproven_loss", "not_better", "incomplete", "suspect") and (
+        total := _runs_to_settle(summary)
+    ):
         more = counted(total - runs, "more run")
         return NextStep(f"{more} of each case would probably settle it", "runs", total)
     unshown = [fix for fix in comparison.fixes if (fix.runs_needed or 0) > runs] if comparison else []

@@ -118,6 +118,7 @@ def test_a_partial_run_says_so_and_gives_each_chosen_case():
     source = arms({"F" * 8: 2}, {"P" * 8: 1, "F" * 8: 1}, infos, selection=Selection(50))
     lines = first_lines(source)
     assert lines[0] == "Undecided. Only 2 of the suite's 50 cases ran. Of those: 1 fixed, 1 still failing."
+    assert "Partial run" not in lines[1]
     short = " ".join(brief(source, summarise(source.results)).split())
     assert "c0 fixed 0/8 8/8" in short and "c1 still failing 0/8 0/8" in short
 
