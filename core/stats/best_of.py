@@ -1,4 +1,4 @@
-"""What keeping the best of k attempts buys."""
+"""The distribution of the score that is kept when the best of k attempts is chosen."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

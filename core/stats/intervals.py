@@ -1,4 +1,4 @@
-"""Fixed-sample 95% intervals."""
+"""Fixed-sample intervals, at 95% unless stated."""
 
 from math import exp, sqrt
 

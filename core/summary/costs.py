@@ -56,7 +56,7 @@ def arm_cost(analysis: Analysis, arm: int) -> Cost | None:
 
 
 def _unpriced(analysis: Analysis, arm: int) -> int:
-    """Trials that cost something unknown."""
+    """The number of trials that used tokens but have no price."""
     blank = ~np.isfinite(analysis.column("cost", arm))
     inputs = analysis.column("input_tokens", arm)
     used = (inputs > 0) | (analysis.column("output_tokens", arm) > 0)
@@ -105,7 +105,7 @@ def total_cost(analysis: Analysis, arms: list[ArmSummary]) -> tuple[float | None
 
 
 def trials_per_second(analysis: Analysis) -> float | None:
-    """Lately while it runs, and over the whole experiment afterwards."""
+    """The recent rate while the experiment runs, and the overall rate afterwards."""
     times = analysis.results.trials["finished"]
     if analysis.design.from_command and analysis.progress.status == "running":
         return _command_pace(analysis)

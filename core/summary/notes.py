@@ -1,4 +1,4 @@
-"""Things that a reader of the figures should know and would not see in them."""
+"""Warnings about an experiment that its figures do not show."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Numeric scores across arms: whether they can be ranked, what each factor gains, and what selection buys."""
+"""Numeric scores across arms: whether they can be ranked, what each factor gains, and the best of k."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, pairwise
@@ -40,7 +40,7 @@ def summarise_scores(analysis: Analysis, arms: list[ArmSummary]) -> ScoreSummary
 
 
 def _run_scores(analysis: Analysis, arm: int) -> Floats:
-    """The arm's score in each run. One that lacks some cases gains nothing from the others being easy."""
+    """The arm's mean score in each run, adjusted for how hard the cases are that the run has."""
     case_means = analysis.tally.mean[arm]
     if (mean := mean_of(case_means)) is None:
         return np.zeros(0)
