@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-import httpx
 from msgspec import Struct
 
 from flipwatch.core.model.trace import ABANDONED
 from flipwatch.core.model.trial_error import TrialError, bad_reply
-from flipwatch.core.providers.client import read_body
+from flipwatch.core.providers.client import Response, read_body
 from flipwatch.core.providers.faults import http_error
 from flipwatch.core.providers.routing import join_url
 from flipwatch.core.providers.wire import ModelRequest, ModelResponse, read_request
@@ -74,7 +73,7 @@ async def _exchange(
     )
     trial_call = TrialCall(context, request, call.base_url)
 
-    async def receive(response: httpx.Response) -> T:
+    async def receive(response: Response) -> T:
         trial_call.responding = True
         return read(trial_call, await read_body(response), response.headers.get("content-type", ""))
 

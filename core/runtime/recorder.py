@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from math import inf
 
-import httpx
 import msgspec
 from aiohttp import web
 
 from flipwatch.core.model.records import ErrorKind
 from flipwatch.core.model.trace import ABANDONED, Fixture
 from flipwatch.core.model.trial_error import TrialError
-from flipwatch.core.providers.client import read_body
+from flipwatch.core.providers.client import Response, read_body
 from flipwatch.core.providers.pricing import ask_for_usage
 from flipwatch.core.providers.routing import Route, route
 from flipwatch.core.providers.wire import is_stream, read_request, unrecordable
@@ -127,7 +126,7 @@ class _Exchange:
         services, request = self._context.services, self._call.request
         with_usage = ask_for_usage(request.parsed, target.base, services.settings.prices)
 
-        async def read(upstream: httpx.Response) -> web.StreamResponse:
+        async def read(upstream: Response) -> web.StreamResponse:
             return await self._read(upstream, hide_usage=with_usage is not None)
 
         async def send() -> web.StreamResponse:
@@ -169,7 +168,7 @@ class _Exchange:
         idempotent = self._call.request.parsed.inference or error.harmless
         return self._stream is None and idempotent and self._caller_waits
 
-    async def _read(self, upstream: httpx.Response, *, hide_usage: bool) -> web.StreamResponse:
+    async def _read(self, upstream: Response, *, hide_usage: bool) -> web.StreamResponse:
         self._call.responding = True
         status, headers = upstream.status_code, _end_to_end(upstream.headers)
         content_type = upstream.headers.get("content-type", "")
