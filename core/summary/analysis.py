@@ -16,8 +16,8 @@ from flipwatch.core.stats.draws import Rounds
 from flipwatch.core.stats.reliability import Fold
 from flipwatch.core.stats.score_sequence import score_track
 from flipwatch.core.stats.sequence import Sequence, Track
-from flipwatch.core.summary.observations import Observations, first_shared_runs, has_stored_baseline
-from flipwatch.core.summary.stopping import new_sequence, verdict_range
+from flipwatch.core.summary.observations import Observations, first_shared_runs
+from flipwatch.core.summary.stopping import has_stored_baseline, new_sequence, verdict_range
 from flipwatch.core.summary.tally import Grid, cells, count, counted, measure
 
 

@@ -52,8 +52,10 @@ def decide(analysis: Analysis, arms: list[ArmSummary]) -> tuple[list[Comparison]
             if each.arm in (summary.name, arms[0].name)
         ]
         reasons.sort(key=lambda reason: (reason.decision != "blocked", _RULES.index(reason.rule)))
-        if analysis.progress.ended_early and reasons and reasons[0].decision == "blocked":
-            reasons = [reason for reason in reasons if reason.rule not in ("incomplete", *_SETTLED_BY_RUNS)]
+        if reasons and reasons[0].decision == "blocked":  # more runs could not lift the block
+            needless = ["unproven_loss", "not_better"]
+            needless += ["incomplete", "suspect"] if analysis.progress.ended_early else []
+            reasons = [reason for reason in reasons if reason.rule not in needless]
         if arm and any(reason.rule not in _SETTLED_BY_RUNS for reason in reasons):
             compared[arm - 1].comparison.runs_to_settle = None
         decision = together(reason.decision for reason in reasons) if reasons else "pass"

@@ -14,15 +14,11 @@ from flipwatch.core.stats.arrays import Bools, Floats, Ints, mean_of
 from flipwatch.core.stats.difference import Difference
 from flipwatch.core.stats.draws import drawn
 from flipwatch.core.stats.reliability import Fold
-from flipwatch.core.summary.stopping import good_sign, stated_margin
+from flipwatch.core.summary.stopping import good_sign, has_stored_baseline, stated_margin
 from flipwatch.core.summary.tally import Grid
 
 Runs = tuple[int, int]  # how many of the baseline's first runs are used, and how many of the candidate's
 Unknown = Literal["left out", "against", "in favour"]  # how errors count, as seen by the candidate
-
-
-def has_stored_baseline(design: Design) -> bool:
-    return design.from_suite and len(design.arms) > 1 and bool(design.arms[0].stored)
 
 
 def first_shared_runs(results: Results) -> dict[int, int]:

@@ -26,6 +26,10 @@ def headline_metric(design: Design) -> Metric:
     return "score" if design.scoring else "pass"
 
 
+def has_stored_baseline(design: Design) -> bool:
+    return design.from_suite and len(design.arms) > 1 and bool(design.arms[0].stored)
+
+
 def is_partial(design: Design) -> bool:
     """Whether only some of the suite's cases ran."""
     return design.selection is not None and design.selection.suite_cases > len(design.cases)
@@ -58,7 +62,9 @@ def stated_margin(design: Design, metric: Metric) -> float | None:
 
 
 def stops_early(design: Design, target: int) -> bool:
-    """Runs that someone added past the plan are all wanted."""
+    """Runs that someone added past the plan are all wanted, and so are those that could show a case fixed."""
+    if is_partial(design) and has_stored_baseline(design):
+        return False
     return design.rule.stop_early and bool(design.cases) and target <= (design.runs or target)
 
 

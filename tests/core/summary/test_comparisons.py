@@ -77,6 +77,13 @@ def test_failures_that_end_as_errors_make_no_winner(stop_early):
     assert stop_early or (found.p < 0.01 and "errors could account" in found.sentence)
 
 
+def test_a_win_must_stay_significant_with_its_errors_as_fails():
+    old, new = rotated("PPPPF " * 8) + "PPPPP " * 40, "PPPPP " * 8
+    assert compared(from_text(old, new + "PPPPP " * 40)).finding == "better"
+    found = compared(from_text(old, new + rotated("PPPPE " * 5) + "PPPPP " * 35))  # still 3 passes ahead
+    assert (found.finding, "errors could account" in found.sentence) == ("unproven", True)
+
+
 def test_a_stray_error_does_not_spoil_a_clear_win():
     assert compared(from_text(WEAK + "PPPPP", STRONG + "PPEPP")).finding == "better"
 
