@@ -171,12 +171,12 @@ def print_outcomes(repeats: int) -> None:
 
 
 def print_errors(repeats: int) -> None:
-    def cell(kind: str, way: Way) -> str:
-        return f"{100 * false_blocks(kind, way, repeats):.1f} / {100 * false_passes(kind, way, repeats):.1f}"
-
-    kinds = ("typical", "agentic")
-    rows = ([name, *(cell(kind, way) for kind in kinds)] for name, way in WAYS.items())
-    print_table(["Identical arms blocked / one margin passed, %", *kinds], rows)
+    """Each on the kind of suite where it is more common."""
+    rows = (
+        [name, f"{false_blocks('agentic', way, repeats):.1%}", f"{false_passes('typical', way, repeats):.1%}"]
+        for name, way in WAYS.items()
+    )
+    print_table(["", "Identical arms blocked, agentic", "One margin passed, typical"], rows)
 
 
 def print_fixes(repeats: int) -> None:
@@ -194,7 +194,7 @@ def main() -> None:
     tables = {"outcomes": print_outcomes, "errors": print_errors, "fixes": print_fixes}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=tables, help="print one table")
-    parser.add_argument("--repeats", type=int, default=500, help="experiments for each figure")
+    parser.add_argument("--repeats", type=int, default=1000, help="experiments for each figure")
     options = parser.parse_args()
     for name in [options.only] if options.only else tables:
         tables[name](options.repeats)

@@ -10,6 +10,7 @@ from flipwatch.core.stats.arrays import Floats, Ints, ratio
 from flipwatch.core.stats.significance import hypergeometric
 
 MOST_RUNS_TO_FIX = 1000
+LARGE_SUITE = 50
 _FAIL_RATES = np.geomspace(1e-6, 1, 600, endpoint=False)
 _erfc = np.vectorize(erfc, otypes=[float])
 _lgamma = np.vectorize(lgamma, otypes=[float])
@@ -80,16 +81,21 @@ def expected_reversals(counts: Counts) -> float:
     return float(np.exp(_lgamma(before + 1) + _lgamma(after + 1) - _lgamma(before + after + 1)).sum())
 
 
-def passes_to_show_fix(failed: int, runs: int, level: float) -> int | None:
-    """How many passes in a row show a change in a case that was picked because it failed at least once.
+def passes_to_show_fix(failed: int, runs: int, alpha: float, chosen: int, suite_cases: int) -> int | None:
+    """How many passes in a row show a change in a case that was picked for failing. None if too many.
 
-    It is the fewest for which an unchanged case, whatever its pass rate, would fail this often and then
-    pass them all with a chance of at most `level`. None if no practical number would.
+    Whatever its pass rate, an unchanged case must be unlikely to fail this often and then pass them all:
+    both as one of the `chosen` cases that failed at least once, and as the worst of the whole suite.
     """
     from scipy.special import betainc
 
     picked = -np.expm1(runs * np.log1p(-_FAIL_RATES))
-    as_bad = betainc(failed, runs - failed + 1, _FAIL_RATES) / picked
+    # Doubled, because a case has a chance at each number of failures that it might have had.
+    # In a large suite the charge for every case is already that much too high.
+    suite = max(suite_cases, min(2 * suite_cases, LARGE_SUITE))
+    charged = betainc(failed, runs - failed + 1, _FAIL_RATES) * np.maximum(2 * chosen / picked, suite)
     counts = range(MOST_RUNS_TO_FIX + 1)
-    needed = bisect_left(counts, True, key=lambda count: (as_bad * (1 - _FAIL_RATES) ** count).max() <= level)
+    needed = bisect_left(
+        counts, True, key=lambda count: (charged * (1 - _FAIL_RATES) ** count).max() <= alpha
+    )
     return needed if needed in counts else None

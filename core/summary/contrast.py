@@ -58,9 +58,10 @@ class Contrast:
         if self.difference is None:
             return None
         span: Interval | None
-        if self.shape == "paired":
-            of_changes = intervals.padded_difference if self.metric == "pass" else intervals.t_interval
-            span = of_changes(after - before)
+        if self.shape == "paired" and self.metric == "pass":
+            span = intervals.padded_difference(after - before)
+        elif self.shape == "paired":
+            span = intervals.skewed_mean(after - before) or intervals.t_interval(after - before)
         elif self.metric != "pass":
             span = found.interval if (found := significance.welch(before, after)) else None
         elif self.shape == "one case":

@@ -21,9 +21,14 @@ def fixes(analysis: Analysis, arm: int) -> list[CaseFix]:
     # The candidate's non-compliant trials are no passes, and its unclear ones await review.
     failed = counts.finished[arm] - counts.errors[arm] - counts.passed[arm] - counts.unclear[arm]
     unknown = counts.errors[arm] + counts.unclear[arm]
-    # Halved, because a case has a chance at each number of failures that the baseline might have had.
-    level = alpha_each(design) / 2 / max(1, int((passed[0] < graded[0]).sum()))
-    needed_for = cache(lambda fails, runs: passes_to_show_fix(fails, runs, level) if fails else None)
+    alpha, chosen, whole = (
+        alpha_each(design),
+        int((passed[0] < graded[0]).sum()),
+        design.selection.suite_cases,
+    )
+    needed_for = cache(
+        lambda fails, runs: passes_to_show_fix(fails, runs, alpha, chosen, whole) if fails else None
+    )
     found = []
     columns = (*passed, *graded, failed, unknown)
     for case, (old, new, old_runs, runs, fails, gaps) in zip(

@@ -88,9 +88,13 @@ def test_a_familys_p_by_hand():
 
 
 @pytest.mark.parametrize("runs", [3, 5, 10])
-def test_an_unchanged_case_is_seldom_called_fixed_whatever_its_pass_rate(runs):
-    needed = {fails: case_tests.passes_to_show_fix(fails, runs, 0.025) for fails in range(1, runs + 1)}
+@pytest.mark.parametrize("cases", [1, 10, 50, 500])
+def test_the_worst_case_of_an_unchanged_suite_is_seldom_called_fixed_whatever_its_pass_rate(runs, cases):
+    needed = {
+        fails: case_tests.passes_to_show_fix(fails, runs, 0.05, 1, cases) for fails in range(1, runs + 1)
+    }
     rates = np.linspace(0.001, 0.999, 999)
-    fixed = sum(stats.binom.pmf(fails, runs, 1 - rates) * rates**n for fails, n in needed.items() if n)
+    at_most = [stats.binom.cdf(fails, runs, 1 - rates) ** cases for fails in range(runs + 1)]
+    fixed = sum((at_most[fails] - at_most[fails - 1]) * rates**n for fails, n in needed.items() if n)
     assert needed[1] is None
-    assert 0.02 < (fixed / (1 - rates**runs)).max() <= 0.05
+    assert 0.01 < (fixed / (1 - at_most[0])).max() <= 0.05

@@ -132,7 +132,7 @@ def test_each_chosen_case_is_fixed_failing_or_not_shown_yet():
     assert [(fix.status, fix.runs_needed) for fix in summary.comparisons[0].fixes] == [
         ("fixed", None),
         ("still failing", None),
-        ("not shown yet", 13),
+        ("not shown yet", 21),
         ("not shown yet", None),  # one failure is all that picking it takes, so it shows nothing
         ("still passing", None),
         ("newly failing", None),
@@ -143,8 +143,8 @@ def test_each_chosen_case_is_fixed_failing_or_not_shown_yet():
         "unproven",
     )
 
-    results.progress.case_runs = {2: 13}
-    results.trials.add(Trial(1, 2, run, Outcome.PASS) for run in range(9, 14))
+    results.progress.case_runs = {2: 21}
+    results.trials.add(Trial(1, 2, run, Outcome.PASS) for run in range(9, 22))
     later = summarise(results)
     assert later.comparisons[0].fixes[2].status == "fixed"
     assert (later.arms[1].trials, later.comparisons[0].difference) == (56, summary.comparisons[0].difference)
