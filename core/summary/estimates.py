@@ -60,8 +60,11 @@ def estimate(analysis: Analysis, arm: int, mean: float | None) -> Estimate:
     fixed, unsteady = (
         _fixed_interval(analysis, metric, arm) if analysis.fixed_design_finished else (None, False)
     )
+    watched = track.at()
+    if watched and not fixed and metric != "pass" and (skewed := _fixed_interval(analysis, metric, arm)[0]):
+        watched = min(watched[0], skewed[0]), max(watched[1], skewed[1])  # the sequence ignores skew
     trials = int(analysis.tally.finished[arm].sum())
-    now = BandPoint(trials, mean, interval, including(fixed or track.at(), mean))
+    now = BandPoint(trials, mean, interval, including(fixed or watched, mean))
     earlier = [point for point in _band(analysis, metric, feed, track) if point.trials < now.trials]
     return Estimate(interval, now.suite_interval, (*earlier, now), fixed is not None, unsteady)
 
