@@ -213,11 +213,9 @@ def _rule_sentences(summary: Summary) -> Iterator[str]:
                 f" ({100 * rule.default_margin:g}% of the baseline's mean, as the rule states no margin)"
             )
         noun = METRIC_NOUNS[metric]
-        demand = (
-            f"a better {noun}" if rule.require == "better" else f"that any loss of {noun} is under {margin}"
-        )
-        runs = counted(rule.min_runs, "run")
-        yield f"A candidate must show {demand}, at α {rule.alpha:g} and with {runs} or more."
+        better = f"a better {noun} in {counted(rule.min_runs, 'run')} or more"
+        demand = better if rule.require == "better" else f"that any loss of {noun} is under {margin}"
+        yield f"A candidate must show {demand}, at α {rule.alpha:g}."
         if rule.secondary:
             yield f"Also tested, sharing α: {', '.join(rule.secondary)}."
     broken = "a broken case or family, " if summary.comparisons else ""
