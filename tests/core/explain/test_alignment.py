@@ -8,7 +8,7 @@ from flipwatch.core.explain.matching import Likeness, best_matches
 from flipwatch.core.explain.steps import align
 from flipwatch.core.explain.words import changed_words, first_difference
 from flipwatch.core.model.trace import Step
-from tests.core.explain.stories import call
+from tests.core.explain.sources import call
 
 
 def matches(left, right, weights=None):

@@ -12,7 +12,7 @@ from flipwatch.core.model.trace import CheckResult, Step, Trace
 from flipwatch.tui.app import FlipwatchApp
 from flipwatch.tui.screens.trace import TraceScreen, TrialAt, case_screen
 from flipwatch.tui.widgets.trace_layout import wrap
-from tests.core.explain.stories import Stories, support
+from tests.core.explain.sources import MemorySource, support, ticket
 from tests.tui.experiments import LARGE, SMALL, PatientPilot, opened, summarised, text, until
 
 both_sizes = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "140x42"])
@@ -49,16 +49,16 @@ def title_at_cursor(screen):
 async def test_a_flipping_case_opens_as_a_pass_beside_a_fail(size):
     screen = case_screen(support(), 0, 0, 4)
     async with showing(screen, size) as pilot:
-        await sees(pilot, "refund: in 2 of 2 failing runs, 0 of 2 passing", "points to the agent")
+        await sees(pilot, "refund: in 2 of 2 failing runs, 0 of 2 passing", "not known yet")
         assert [line for line in text(pilot.app).splitlines() if "● pass" in line and "✗ fail, sev-3" in line]
         await pilot.press("a")
-        assert title_at_cursor(screen) == "6 call escalate"
-        await pilot.press("asterisk")
-        await sees(pilot, "★ 6 call refund", '{"amount": 59, "order": 1182}')
+        assert title_at_cursor(screen) == "call 2: tool escalate"
+        await pilot.press("a", "a")
+        await sees(pilot, '{"amount": 59, "order": 1182}')
         await pilot.press("d", "d")
-        assert title_at_cursor(screen) == "8 assistant"
+        assert title_at_cursor(screen) == "call 3: assistant (output)"
         await pilot.press("D")
-        assert title_at_cursor(screen) == "7 result refund"
+        assert title_at_cursor(screen) == "result of refund"
         await pilot.press("escape")
         assert pilot.app.screen is pilot.app.main
 
@@ -66,15 +66,29 @@ async def test_a_flipping_case_opens_as_a_pass_beside_a_fail(size):
 async def test_a_long_check_name_keeps_its_verdict_and_the_summary_its_indent():
     name = "makes no refund that the policy has not approved " * 2
     runs = [(one, Trace(checks=[CheckResult(name, one.verdict)])) for one in (Outcome.PASS, Outcome.SEV3)]
-    async with showing(case_screen(Stories(runs), 0, 0, 1), SMALL) as pilot:
+    async with showing(case_screen(MemorySource(runs), 0, 0, 1), SMALL) as pilot:
         assert ": pass ≠" in text(pilot.app, "TraceView") and ": fail, sev-3" in text(pilot.app, "TraceView")
         assert all(line[0] in " →" for line in text(pilot.app, "#trace-summary").splitlines()[1:])
+
+
+async def test_a_star_leads_to_its_step_and_reasoning_stays_folded():
+    runs = [ticket(run % 2 == 1, f"Hello {run}") for run in range(10)]
+    for _, trace in runs:
+        trace.steps.insert(2, Step("reasoning", "A private thought.", call=1))
+    screen = case_screen(MemorySource(runs), 0, 0, 1)
+    async with showing(screen) as pilot:
+        await sees(pilot, "★ refund: in 5 of 5 failing runs", "call 1: reasoning", "18 more characters")
+        assert "private" not in text(pilot.app)
+        await pilot.press("asterisk")
+        await sees(pilot, "★ call 2: tool escalate")
+        await pilot.press("f", "/", *"private", "enter")
+        await sees(pilot, "A private thought.")
 
 
 async def test_help_explains_the_marks_of_the_drill_down():
     async with showing(case_screen(support(), 0, 0, 4)) as pilot:
         await pilot.press("question_mark")
-        await sees(pilot, "A tool call that separates", "Next difference")
+        await sees(pilot, "better than chance", "Next difference")
 
 
 async def test_one_trial_shows_all_that_is_known_of_it():
@@ -91,7 +105,7 @@ async def test_one_trial_shows_all_that_is_known_of_it():
                 '{"verdict": "fail"}',
             ),
             *("it promises a refund", "I want my money back", "no refund", "has been refunded in full"),
-            *("1. rate_limit, 200 ms, HTTP 429, then waited 1.0 s: slow down", "900 in", "agent started"),
+            *("rate_limit, 200 ms, HTTP 429, then waited 1.0 s: slow down", "900 in", "agent started"),
         )
 
 
@@ -134,7 +148,7 @@ async def test_search_unfolds_and_copy_takes_the_whole_step(size):
 
 async def test_arrows_pass_over_every_line_and_a_click_unfolds():
     screen = TraceScreen(
-        Stories([(Outcome.PASS, Trace(output="\n".join(f"line {n}." for n in range(40)), log="last"))]),
+        MemorySource([(Outcome.PASS, Trace(output="\n".join(f"line {n}." for n in range(40)), log="last"))]),
         TrialAt(0, 0, 1),
     )
     async with showing(screen, SMALL) as pilot:
@@ -153,7 +167,7 @@ async def test_a_huge_output_opens_on_its_difference_and_can_be_searched():
         (outcome, Trace(output=f"{filler}was {outcome.name} {filler}needle"))
         for outcome in (Outcome.PASS, Outcome.SEV3)
     ]
-    async with showing(case_screen(Stories(runs), 0, 0, 1)) as pilot:
+    async with showing(case_screen(MemorySource(runs), 0, 0, 1)) as pilot:
         await sees(pilot, "PASS", "SEV3", "more characters")
         await pilot.press("/", *"needle", "enter")
         await until(pilot, lambda: text(pilot.app, "TraceView").count("needle") == 2)
@@ -164,7 +178,7 @@ async def test_a_huge_output_opens_on_its_difference_and_can_be_searched():
 async def test_hostile_text_stays_text():
     hostile = "[bold red]x[/] [@click=app.quit]y \x1b[2J\ud800"
     trace = Trace(output=hostile, steps=[Step("tool_call", name=hostile, arguments=hostile)])
-    source = Stories([(Outcome.PASS, Trace()), (Outcome.SEV3, trace)])
+    source = MemorySource([(Outcome.PASS, Trace()), (Outcome.SEV3, trace)])
     source.results.design.arms[0].name = source.results.design.cases[0].id = "[/b]"
     async with showing(case_screen(source, 0, 0, 1)) as pilot:
         assert text(pilot.app).count("[bold red]x[/] [@click=app.quit]y ␛[2J\\ud800") == 4
