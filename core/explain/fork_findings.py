@@ -168,7 +168,7 @@ class ForkFindings:
                 else ""
             )
             text = (
-                f"A fork replays the first of this trial's {counted(calls, 'response')} and goes on live. "
+                f"The trial made {counted(calls, 'call')}. A fork replays the first few and goes on live. "
                 f"The search {usual}stops at {target.cost_of(most)}."
             )
         else:

@@ -151,7 +151,7 @@ class Search:
                 f"{early} forks from the first half {verb}, {late} from the second."
             )
         first, last = self.posterior.likely_calls()
-        left = f"Calls {first} to {last} are left" if first < last else f"Call {first} is left"
+        left = f"Calls {first} to {last} are left" if first < last else f"Call {first} is the likeliest"
         if status == "errors":
             return f"Stopped after {MOST_ERRORS_IN_A_ROW} forks in a row ended in an error. {left}."
         if status == "budget":

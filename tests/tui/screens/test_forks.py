@@ -30,7 +30,7 @@ def add_forks(source, replayed, passes, fails, trace=None, **fields):
 
 
 def searched():
-    return add_forks(add_forks(add_forks(support(), 3, 0, 1), 1, 6, 4), 2, 0, 12)
+    return add_forks(add_forks(add_forks(support(), 3, 0, 1), 1, 6, 4), 2, 0, 20)
 
 
 async def test_the_chance_sharpens_as_forks_finish_and_each_fork_opens_beside_the_trial():
@@ -38,8 +38,8 @@ async def test_the_chance_sharpens_as_forks_finish_and_each_fork_opens_beside_th
     async with showing(case_screen(source, 0, 0, 2), SMALL) as pilot:
         await pilot.press("F")
         await sees(pilot, "Calls 1 to 3 are left")
-        add_forks(add_forks(source, 1, 6, 4), 2, 0, 12)
-        await sees(pilot, "Call 2 decides it: 6 of 10 forks from before it pass, 0 of 13 after.")
+        add_forks(add_forks(source, 1, 6, 4), 2, 0, 20)
+        await sees(pilot, "Call 2 decides it: 6 of 10 forks from before it pass, 0 of 21 after.")
         await sees(pilot, "get_order returned", "did  refund", '6 × escalate {"order": 1182}')
         await pilot.press("enter", "enter")
         await sees(pilot, "old run 2", "old fork 2")
@@ -63,7 +63,7 @@ async def test_one_key_asks_and_then_searches(project, server):
             await show(pilot, case_screen(experiment, 0, 0, 1, pilot.app.runner))
             assert "F finds the deciding call" in text(pilot.app)
             await pilot.press("F")
-            await sees(pilot, "Search for the deciding call?", "80 live calls")
+            await sees(pilot, "Search for the deciding call?", "stops at 80")
             assert len(server.seen) == 4
             await pilot.press("enter")
             await sees(pilot, "Call 1 decides it", "--run 1 --at 0")
