@@ -60,7 +60,7 @@ class Scheduler:
         self._unstarted = int(np.count_nonzero(self._planned() == Outcome.PENDING.value))
         self._new_chances: dict[int, Floats] = {}
         for run, chances in results.chances.items():
-            self._allot(run, chances)
+            self._set_chances(run, chances)
         # Slots that do not wait for their round: errors to run again, and runs added to one case.
         self._first = deque(Slot(Stage.LIVE, *cell) for cell in sorted(redo, key=lambda cell: cell[::-1]))
         self._out_of_turn = set(self._first)
@@ -109,7 +109,9 @@ class Scheduler:
         if self._stopper:
             self._stopper.record(slot.arm, slot.case, trial)
         if self._hunt:
-            self._hunt.weigh(slot.case, self._grid.outcomes[:, slot.run - 1, slot.case].tolist(), slot.arm)
+            self._hunt.count_pairs(
+                slot.case, self._grid.outcomes[:, slot.run - 1, slot.case].tolist(), slot.arm
+            )
 
     def extend(self, runs: int) -> None:
         """Raise the total number of runs. Past the plan, the rule no longer ends the experiment early."""
@@ -168,7 +170,7 @@ class Scheduler:
             slots += [Slot(Stage.CONFIRM, arm, case, last + run) for run in range(1, count + 1)]
         return sorted(slots, key=lambda slot: (slot.case, slot.run, slot.arm if slot.run % 2 else -slot.arm))
 
-    def _allot(self, run: int, chances: Floats) -> None:
+    def _set_chances(self, run: int, chances: Floats) -> None:
         self._grid.chances[run] = chances
         outcomes = self._grid.outcomes[:, run - 1]
         skipped = (outcomes == Outcome.PENDING.value) & ~drawn(self._design.seed, run, chances)
@@ -191,7 +193,7 @@ class Scheduler:
         if self._adaptive and run > 1 and run not in self._grid.chances and waiting.all():
             chances = np.where(self._critical, 1.0, adaptive_chances(self._passed, self._graded))
             self._new_chances[run] = chances
-            self._allot(run, chances)
+            self._set_chances(run, chances)
         arms, cases = waiting.shape
         layout = Rounds.of(design.seed, cases, range(run, run + 1), self._grid.chances)
         order = layout.order[0][layout.ran[0, layout.order[0]]]
@@ -217,9 +219,11 @@ class _Hunt:
         reruns = self.tally.reruns
         self._reruns = (reruns.any(axis=0) * np.arange(1, reruns.shape[2] + 1)).max(axis=1, initial=0)
         for case in np.flatnonzero(self._reruns).tolist():
-            self._pursue(case, reruns[:, case, self._reruns[case] - 1].tolist(), range(1, len(reruns)))
+            self._rerun_if_losing(
+                case, reruns[:, case, self._reruns[case] - 1].tolist(), range(1, len(reruns))
+            )
 
-    def weigh(self, case: int, outcomes: list[int], finished: int = 0) -> None:
+    def count_pairs(self, case: int, outcomes: list[int], finished: int = 0) -> None:
         """Count the pairs, among these outcomes by arm, that one arm's trial has just completed."""
         arms = [finished] if finished else range(1, len(outcomes))
         for arm in arms:
@@ -227,24 +231,26 @@ class _Hunt:
                 self.tally.losses[arm, case] += 1
             elif outcomes[arm] == Outcome.PASS and outcomes[0] >= Outcome.SEV3:
                 self.tally.wins[arm, case] += 1
-        self._pursue(case, outcomes, arms)
+        self._rerun_if_losing(case, outcomes, arms)
 
     def rerun_finished(self, slot: Slot, outcome: int) -> None:
         outcomes = self._under_way[slot.case]
         outcomes[slot.arm] = outcome
         if Outcome.PENDING not in outcomes.values():
             del self._under_way[slot.case]
-            self.weigh(slot.case, [outcomes.get(arm, Outcome.SKIPPED) for arm in range(max(outcomes) + 1)])
+            self.count_pairs(
+                slot.case, [outcomes.get(arm, Outcome.SKIPPED) for arm in range(max(outcomes) + 1)]
+            )
 
-    def _pursue(self, case: int, outcomes: list[int], arms: Iterable[int]) -> None:
+    def _rerun_if_losing(self, case: int, outcomes: list[int], arms: Iterable[int]) -> None:
         failed = [arm for arm in arms if outcomes[arm] >= Outcome.SEV3]
         if not failed or outcomes[0] < Outcome.PASS or case in self._under_way:
             return
         counts, lost = self.tally, outcomes[0] == Outcome.PASS
         # That the baseline failed too is no evidence either way, so it need not end a run of losses.
-        patient = self._reruns[case] < RERUNS_PER_LOSS * (counts.losses[:, case] - counts.wins[:, case])
+        few_reruns = self._reruns[case] < RERUNS_PER_LOSS * (counts.losses[:, case] - counts.wins[:, case])
         named = counts.named(case)
-        if losers := [arm for arm in failed if (lost or patient[arm]) and not named[arm]]:
+        if losers := [arm for arm in failed if (lost or few_reruns[arm]) and not named[arm]]:
             self._reruns[case] += 1
             self._under_way[case] = dict.fromkeys([0, *losers], Outcome.PENDING)
             self.queue.extend(Slot(Stage.HUNT, arm, case, int(self._reruns[case])) for arm in (0, *losers))

@@ -17,6 +17,8 @@ LEAST_CHANCE = 0.2
 
 
 class Purpose(IntEnum):
+    """What a draw is for, so that no two uses share random bits."""
+
     SHUFFLE = 1
     ARM_ORDER = 2
     ALLOCATION = 3

@@ -41,7 +41,7 @@ def first_step(steps: Ints, reached: Bools) -> float:
 
 @dataclass(frozen=True)
 class Track:
-    """An interval at each look. An end that is not yet known is infinite."""
+    """A confidence sequence's interval at each look. An end that is not yet known is infinite."""
 
     steps: Ints
     low: Floats

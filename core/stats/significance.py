@@ -89,6 +89,8 @@ def two_proportions(baseline: Floats, candidate: Floats) -> float:
 
 
 class Welch(NamedTuple):
+    """The result of Welch's t test."""
+
     interval: Interval
     p: float
 

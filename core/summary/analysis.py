@@ -90,10 +90,9 @@ class Analysis:
     @cached_property
     def families(self) -> dict[str, Ints]:
         """The cases of each family, in order of first appearance. Those with none are under ""."""
-        members: dict[str, list[int]] = {}
-        for position, case in enumerate(self.design.cases):
-            members.setdefault(case.family, []).append(position)
-        return {name: np.array(cases) for name, cases in members.items()}
+        names, family = self.observations.families
+        members = np.split(family.argsort(kind="stable"), np.bincount(family).cumsum()[:-1])
+        return dict(zip(names, members, strict=False))
 
     @cached_property
     def critical(self) -> Bools:

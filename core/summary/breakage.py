@@ -72,7 +72,7 @@ class _CaseTests:
         self._design = design = observations.design
         self._level, self._lone_level = share * alpha_each(design) / 2, share * design.rule.alpha / 2
         self._now = self._split(runs)
-        self._nearly_broken = np.zeros(len(design.cases), bool)
+        self._nearly_broken = np.zeros(len(design.cases), bool)  # a lone candidate would be blocked for them
 
     def _split(self, runs: Runs) -> _Split:
         observations, cases = self._observations, len(self._design.cases)
@@ -83,14 +83,14 @@ class _CaseTests:
             graded = passed + (outcomes >= Outcome.SEV3.value).sum(axis=2)
             return _Split(Counts(passed * tested, graded * tested), np.full(cases, 0.5), tested)
         gains = observations.gains(self._metric, self._arm, runs)
-        counts = (~np.isnan(gains)).sum(axis=2)
+        present = ~np.isnan(gains)
+        counts = present.sum(axis=2)
         thresholds = ratio(np.nansum(gains, axis=(0, 2)), counts.sum(axis=0))
         above = gains > thresholds[:, None]
-        spread = np.fmax.reduce(gains, (0, 2), initial=-np.inf) - np.fmin.reduce(
-            gains, (0, 2), initial=np.inf
-        )
+        spread = gains.max((0, 2), initial=-np.inf, where=present)
+        spread -= gains.min((0, 2), initial=np.inf, where=present)
         gap = gains.min((0, 2), initial=np.inf, where=above)
-        gap -= np.fmax.reduce(gains, (0, 2), initial=-np.inf, where=~above)
+        gap -= gains.max((0, 2), initial=-np.inf, where=present & ~above)
         tested &= spread > observations.margin(self._metric)
         return _Split(Counts(above.sum(axis=2) * tested, counts * tested), thresholds, gap > spread / 2)
 
@@ -165,12 +165,13 @@ class _CaseTests:
             old_passed, old_runs = (int(each[:, case].sum()) for each in self._now.counts)
             old_made, lacking[0] = wanted, 0
         p = case_tests.fewer_passes(old_passed, old_runs, passed, runs)
+        # As if every run still lacking went against the candidate.
         worst = old_passed + lacking[0], old_runs + lacking[0], passed, runs + lacking[self._arm]
+        # With very many suspects, a stored baseline's few runs cannot prove even one that never passes.
+        clearable = made > 0 and (passed > 0 or not stored)
         if min(made, old_made) >= wanted and p <= self._level / suspects:
             suspect.status = "broken"
-        elif (
-            case_tests.fewer_passes(*worst) > self._lone_level / suspects and (passed or not stored) and made
-        ):
+        elif clearable and case_tests.fewer_passes(*worst) > self._lone_level / suspects:
             suspect.status = "cleared"
         elif can_rerun(self._observations):
             found.runs_lacking |= {(arm, case): count for arm, count in lacking.items() if count}
@@ -181,9 +182,10 @@ class _CaseTests:
         if arm >= fresh.rows.shape[0] or case >= fresh.rows.shape[1]:
             return 0, 0, 0
         rows = fresh.rows[arm, case][fresh.rows[arm, case] >= 0]
-        gains = good_sign(self._design, self._metric) * measure(
-            fresh, self._metric, fresh["outcome"][rows], rows
-        )
+        outcomes = fresh["outcome"][rows]
+        gains = good_sign(self._design, self._metric) * measure(fresh, self._metric, outcomes, rows)
+        if self._metric == "pass":  # nobody reviews a rerun
+            gains[outcomes == Outcome.UNCLEAR.value] = np.nan
         compliant = fresh["flags"][rows] & Flag.NONCOMPLIANT.value == 0
         passed = (gains > self._now.thresholds[case]) & compliant
         return int(np.count_nonzero(passed)), int(np.count_nonzero(~np.isnan(gains))), len(rows)

@@ -162,10 +162,12 @@ def _in_units(gains: Interval | None, evidence: Evidence) -> Interval | None:
 
 def _runs_to_settle(evidence: Evidence, ruling: Ruling) -> int | None:
     look, win = ruling.look, evidence.rule.require == "better"
-    settled = look.finding in ("better", "worse") if win else ruling.within_margin or look.finding == "worse"
+    settled = look.finding == "worse" or (ruling.within_margin and (look.finding == "better" or not win))
     if settled or evidence.analysis.progress.status != "complete" or look.doubt in ("review", "picked"):
         return None
-    return runs_to_settle(evidence.observations, evidence.metric, evidence.arm, win=win)
+    return runs_to_settle(
+        evidence.observations, evidence.metric, evidence.arm, win=win and look.finding != "better"
+    )
 
 
 def moved_cases(difference: Difference | None) -> Ints:

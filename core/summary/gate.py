@@ -407,6 +407,10 @@ class _ComparisonChecks(_Checks):
             yield self.reason(
                 "not_better", "undecided", f"{start}, and {standing}", "Improve it, or add runs."
             )
+        elif self.ruling.few_cases and comparison.cases == 1 and not self.rule.stop_early:
+            yield self.reason(
+                "not_better", "undecided", f"{start}, and its gain rests on too few runs", "Add runs."
+            )
         elif self.ruling.few_cases and not self.rule.stop_early:
             message = f"{start}, and its gain rests on too few cases"
             yield self.reason("not_better", "undecided", message, "Add cases of the kind that it gained on.")

@@ -5,7 +5,7 @@ from math import ceil, inf
 
 from flipwatch.core.model.comparison import Doubt, Finding
 from flipwatch.core.model.records import Interval
-from flipwatch.core.model.rule import Metric
+from flipwatch.core.model.rule import Metric, Rule
 from flipwatch.core.stats.difference import NORMAL, Difference, sequence_tail
 from flipwatch.core.summary.observations import Observations, Runs
 from flipwatch.core.summary.stopping import alpha_each, judged_arms, primary_metric
@@ -103,11 +103,15 @@ def settling_run(observations: Observations, after: int, upto: int) -> tuple[int
     while run <= upto:
         if run > after:
             looks = [look_while_running(observations, metric, arm, alpha, run) for arm in judged_arms(design)]
-            passes = rule.require == "not_worse" and run >= rule.min_runs
-            if all(each.finding != "unproven" or (passes and each.within_margin) for each in looks):
+            if all(_settles(each, rule, run) for each in looks):
                 return run, looks
         run = ceil(run * LOOK_SPACING)
     return None
+
+
+def _settles(found: Look, rule: Rule, runs: int) -> bool:
+    passes = rule.require == "not_worse" and runs >= rule.min_runs
+    return found.finding == "worse" or (found.within_margin and (passes or found.finding != "unproven"))
 
 
 def runs_to_settle(observations: Observations, metric: Metric, arm: int, *, win: bool) -> int | None:

@@ -126,7 +126,8 @@ class Crossings:
     def settled(self, rule: Rule) -> float:
         """Futility is no pass, so it ends nothing while a pass is still open."""
         futile = self.futile if rule.require == "better" else max(self.futile, self.within_margin)
-        return min(self.worse, max(self.enough, min(self.better, self.equivalent, futile)))
+        better = max(self.better, self.within_margin)
+        return min(self.worse, max(self.enough, min(better, self.equivalent, futile)))
 
 
 def enough_steps(design: Design) -> int:

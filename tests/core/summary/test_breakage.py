@@ -31,6 +31,7 @@ def outcome(results):
         (("P" * 10, "P" * 5 + "F" * 5), "broken", ("blocked", ["broken_case"])),  # p = 0.016
         (("P" * 10, "P" * 6 + "F" * 4), "cleared", ("pass", [])),  # p = 0.043
         (("P" * 10, "PP" + "E" * 8), "waiting", ("undecided", ["suspect"])),
+        (("P" * 10, "PP" + "?" * 8), "waiting", ("undecided", ["suspect"])),
         (("P" * 10, "P" * 9 + "E"), "cleared", ("pass", [])),
         (("P" * 10, "P" * 9 + "1"), "cleared", ("blocked", ["sev1"])),
     ],

@@ -5,7 +5,7 @@ from flipwatch.core.model.records import Flag, Outcome, Trial
 from flipwatch.core.model.results import ArmInfo, CaseInfo, Selection
 from flipwatch.core.model.rule import Rule, Scoring
 from flipwatch.core.summary import summarise
-from tests.core.summary.made import from_scores, from_text, rotated
+from tests.core.summary.made import LETTERS, from_grid, from_scores, from_text, rotated
 
 GOOD = "PPPPP "
 WIDE = Rule(margin=0.9)
@@ -260,3 +260,59 @@ def test_trials_with_no_value_are_not_left_out():
     cost[1, :, :2] = np.nan
     results = from_text(GOOD * 20, GOOD * 20, columns={"cost": cost}, rule=Rule(metric="cost"))
     assert reasons(results) == [("incomplete", "undecided", [])]
+
+
+def random_results(seed):
+    """A small experiment of any kind, with every sort of gap."""
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    shape = pick(2, 2, 3), pick(1, 2, 12), pick(1, 2, 6, 12)
+    grid = rng.choice(list(LETTERS.values()), shape, p=rng.dirichlet([3, 2] + [pick(0.001, 0.2)] * 6))
+    kind = pick("live", "stored", "imported")
+    rule = Rule(
+        metric=pick(None, None, "latency"),
+        secondary=pick([], ["cost"]),
+        stop_early=pick(False, True),
+        hunt=pick(False, True),
+        require=pick("not_worse", "better"),
+        margin=pick(None, 0.6),
+        known=pick([], ["c0"]),
+    )
+    columns = {
+        "seconds": pick(0.0, 1.0, rng.lognormal(size=shape)),
+        "cost": pick(np.nan, rng.choice([0, 1, np.nan], shape)),
+        "flags": rng.choice(
+            [0, Flag.NONCOMPLIANT, Flag.UNTOUCHED], shape, p=pick([1, 0, 0], [0.6, 0.1, 0.3])
+        ),
+    }
+    return from_grid(
+        grid,
+        status=pick("complete", "complete", "running"),
+        arms=[
+            ArmInfo(str(arm), stored="file" if kind == "stored" and not arm else "")
+            for arm in range(shape[0])
+        ],
+        cases=[CaseInfo(f"c{case}", pick("", "x", "y")) for case in range(shape[1])],
+        columns=columns,
+        rule=rule,
+        share=pick(False, True),
+        selection=pick(None, None, Selection(50, "flipping")),
+        incomparable=pick([], [], ["c0"]),
+        **({"origin": "table", "runs": None} if kind == "imported" else {"runs": pick(shape[2], 1)}),
+    )
+
+
+def test_whatever_the_results_a_pass_has_its_loss_under_the_margin():
+    passes = 0
+    for seed in range(200):
+        summary = summarise(random_results(seed))
+        for arm, comparison in zip(summary.arms[1:], summary.comparisons, strict=True):
+            figures = (comparison.difference, comparison.possible_loss, *(comparison.suite_interval or ()))
+            assert all(np.isfinite(figure) for figure in figures if figure is not None), seed
+            if arm.gate.decision == "pass":
+                passes += 1
+                assert comparison.possible_loss <= comparison.margin, seed
+    assert passes
