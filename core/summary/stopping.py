@@ -109,7 +109,8 @@ class Crossings:
         enough = enough_steps(design)
         low, high = (track.low, track.high) if good_sign(design, metric) > 0 else (-track.high, -track.low)
         ready = track.steps >= enough  # a few runs say too little about the spread of a number
-        safe = (low > -margin) & (unseen_shift(track.steps, typical, design.rule.alpha) < margin)
+        unseen = unseen_shift(track.steps, typical, design.rule.alpha)
+        safe = (low > -margin) & (np.maximum(low, 0) - unseen > -margin)
         better, worse, equivalent, within_margin = (
             first_step(track.steps, ready & shown)
             for shown in (low > 0, high < 0, safe & (high < margin), safe)
