@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import inf
+from math import exp, inf, log
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from flipwatch.core.model.records import Outcome
 from flipwatch.core.model.results import Design
 from flipwatch.core.model.rule import Metric, Rule
 from flipwatch.core.stats.arrays import Ints
-from flipwatch.core.stats.intervals import unseen_shift
 from flipwatch.core.stats.sequence import Sequence, Track, first_step
 from flipwatch.core.summary.tally import Grid
 
 FUTILE_WEALTH = 5
+COLLAPSE_BET = 1.5  # each collapse divides the evidence by e to this power
 
 
 def primary_metric(design: Design) -> Metric:
@@ -109,8 +109,10 @@ class Crossings:
         enough = enough_steps(design)
         low, high = (track.low, track.high) if good_sign(design, metric) > 0 else (-track.high, -track.low)
         ready = track.steps >= enough  # a few runs say too little about the spread of a number
-        unseen = unseen_shift(track.steps, typical, design.rule.alpha)
-        safe = (low > -margin) & (np.maximum(low, 0) - unseen > -margin)
+        # The t sequence can miss rare collapses, so a bet that they are too rare to matter must win too.
+        lost = np.maximum(0, -low / 2 - np.where(np.isfinite(low), high, 0) / 2)
+        winnings = (1 - exp(-COLLAPSE_BET)) * (margin + np.maximum(low, 0)) - COLLAPSE_BET * lost
+        safe = (low > -margin) & (track.steps * winnings >= typical * log(2 / design.rule.alpha))
         better, worse, equivalent, within_margin = (
             first_step(track.steps, ready & shown)
             for shown in (low > 0, high < 0, safe & (high < margin), safe)

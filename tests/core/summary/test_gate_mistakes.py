@@ -150,6 +150,14 @@ def test_runs_too_few_to_show_a_rare_zero_are_not_equivalent(stop_early, runs):
     assert (summary.decision, summary.comparisons[0].finding) == ("undecided", "unproven")
 
 
+def test_watching_does_not_pass_a_score_that_is_0_one_run_in_twenty():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(0.8, 0.01, (100, 2, 10, 20))
+    scores[:, 1] *= rng.random((100, 10, 20)) > 0.05
+    decisions = [summarise(from_scores(each, rule=Rule(stop_early=True))).decision for each in scores]
+    assert decisions.count("pass") <= 8
+
+
 def test_experiments_are_compared_only_where_case_and_checks_are_the_same(project):
     project.write("agent.py", "def answer(case): return 'YES'")
 
