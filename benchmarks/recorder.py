@@ -35,6 +35,7 @@ from flipwatch.core.suite.load import load_suite
 AGENT = r"""
 import datetime, http.client, json, os, random
 from urllib.parse import urlsplit
+random.seed(0)
 WORDS = ["".join(random.choices("etaoinshrdlu", k=random.randint(2, 9))) for _ in range(5000)]
 TEXT = " ".join(random.choices(WORDS, k=200_000))
 def answer(text):

@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from flipwatch.core.limits import MAX_NESTING, MAX_REGEX_SECONDS
 from flipwatch.core.model.trace import RequestDifference
-from flipwatch.core.runtime.delta import common_ends
+from flipwatch.core.runtime.delta import common_ends, copied_characters, delta
 from flipwatch.core.secrets import Secrets
 
 _MONTH = (
@@ -38,6 +38,8 @@ _TEMPORARY_NAME = re.compile(r"tmp[a-z0-9_]{8}")
 _SHORTEST_ID = 6
 _CONTEXT_CHARACTERS = 64  # longer than any time or id
 _EXCERPT_CHARACTERS = 240
+_MOST_COUNTED = 4000  # changed characters that are counted word by word
+_PROBE_CHARACTERS = 600
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_array = msgspec.json.Decoder(list[Raw]).decode
 
@@ -105,7 +107,8 @@ class RequestComparer:
         characters, free, first = 0, 0, None
         for change in self.relevant(changes):
             for old, new in _changed_lines(self.mask(change.recorded), self.mask(change.sent)):
-                changed, times_and_ids = _line_distance(old, new)
+                exactly = characters < _MOST_COUNTED  # past that, an estimate does as well
+                changed, times_and_ids = _line_distance(old, new) if exactly else (len(old) + len(new), 0)
                 characters, free = characters + changed, free + times_and_ids
                 first = first or (change if changed else None)
                 if characters > give_up_past:
@@ -128,17 +131,26 @@ def excerpt(call: int, change: Change, *, skip_free: bool = True) -> RequestDiff
     if skip_free:
         lines = _changed_lines(old, new, trim=False)
         old, new = next(((a, b) for a, b in lines if _line_distance(*_trimmed(a, b))[0]), (old, new))
-    old_start = new_start = common_ends(old, new)[0]
-    if skip_free:
-        words = zip(_WORD.finditer(_blank_times(old)), _WORD.finditer(_blank_times(new)), strict=False)
-        starts = ((a.start(), b.start()) for a, b in words if a[0] != b[0] and not _is_free(a[0], b[0]))
-        old_start, new_start = next(starts, (old_start, new_start))
+    head = common_ends(old, new)[0]
+    start = max(0, head - _CONTEXT_CHARACTERS)
+    found = skip_free and _first_real_change(old[start:], new[start:], _MOST_COUNTED)
+    old_start, new_start = (start + found[0], start + found[1]) if found else (head, head)
     return RequestDifference(call, change.place, _around(old, old_start), _around(new, new_start))
 
 
-def _blank_times(text: str) -> str:
-    """Turn each time into one word of the same length, so that positions still hold."""
-    return TIME.sub(lambda time: "_" * len(time[0]), text)
+def _first_real_change(old: str, new: str, within: int) -> tuple[int, int] | None:
+    """Return the places of the first words that differ and are no times or ids, if `within` the start."""
+    # Each time becomes one word of the same length, so that positions still hold.
+    olds, news = (
+        _WORD.finditer(TIME.sub(lambda time: "_" * len(time[0]), text[: within + 2 * _CONTEXT_CHARACTERS]))
+        for text in (old, new)
+    )
+    for one, other in zip(olds, news, strict=False):
+        if max(one.end(), other.end()) > within:
+            break
+        if one[0] != other[0] and not _is_free(one[0], other[0]):
+            return one.start(), other.start()
+    return None
 
 
 def _is_free(old: str, new: str) -> bool:
@@ -170,6 +182,8 @@ def _line_distance(old: str, new: str) -> tuple[int, int]:
     """Return the characters in words that changed, and the number of times and ids that did."""
     if not (old and new):
         return len(old) + len(new), 0
+    if max(len(old), len(new)) > _MOST_COUNTED and _first_real_change(old, new, _PROBE_CHARACTERS):
+        return max(1, len(old) + len(new) - 2 * copied_characters(delta(old, new))), 0
     times = sum(one != other for one, other in zip(TIME.findall(old), TIME.findall(new), strict=False))
     olds, news = _WORD.findall(TIME.sub("\0", old)), _WORD.findall(TIME.sub("\0", new))
     if len(olds) != len(news):

@@ -17,6 +17,7 @@ from flipwatch.core.secrets import Secrets
 
 _SIZE_SLACK = 64  # characters by which times and ids may change a request's length
 _MOST_CANDIDATES = 256
+_MOST_COMPARED = 250_000  # changed characters, over all of one request's candidates
 
 
 class ResponseSource:
@@ -117,16 +118,28 @@ class ResponseSource:
         if places and own[places[0]].request is None:
             unknown = "the body, of which a version-1 fixture keeps only a digest"
             return places[0], Distance(1, 0, Change(unknown, own[places[0]].asked, ""))
+        return self._nearest(places, request, comparer) if places else (None, Distance())
+
+    def _nearest(
+        self, places: list[int], request: SentRequest, comparer: RequestComparer
+    ) -> tuple[int, Distance]:
+        """Compare those nearest in length first, and stop where the rest cannot be closer."""
         size = len(request.body.decode(errors="replace"))
-        best: tuple[Distance, int] | None = None
-        furthest = inf
-        for gap, place in sorted((abs(own[place].size - size), place) for place in places)[:_MOST_CANDIDATES]:
-            if gap > furthest:  # one so much longer or shorter cannot be closer
+        (best_gap, best), *others = sorted(
+            (abs(self._fixtures[place].size - size), place) for place in places
+        )
+        closest = comparer.distance(self._changes(best, request), inf)
+        counted = closest.characters
+        for gap, place in others[:_MOST_CANDIDATES]:
+            # Where all differ widely, look on only for one that differs in nothing but times and ids.
+            limit = closest.characters if counted < _MOST_COMPARED else 0
+            if gap > best_gap + 2 * limit + _SIZE_SLACK:
                 break
-            distance = comparer.distance(self._changes(place, request), best[0].characters if best else inf)
-            if not best or (distance[:2], place) < (best[0][:2], best[1]):
-                best, furthest = (distance, place), gap + 2 * distance.characters + _SIZE_SLACK
-        return (best[1], best[0]) if best else (None, Distance())
+            distance = comparer.distance(self._changes(place, request), limit)
+            counted += distance.characters
+            if distance.characters <= limit and (distance[:2], place) < (closest[:2], best):
+                best, best_gap, closest = place, gap, distance
+        return best, closest
 
     def _changes(self, place: int, request: SentRequest) -> Iterator[Change]:
         if (path := self._fixtures[place].path) != request.path:

@@ -9,10 +9,15 @@ from math import inf
 
 import pytest
 
-from flipwatch.core.model.trace import Fixture
+from flipwatch.core.model.trace import Fixture, Replay
+from flipwatch.core.providers.wire import read_request
 from flipwatch.core.runtime.delta import apply_delta, delta
 from flipwatch.core.runtime.differences import RequestComparer, excerpt, json_changes
+from flipwatch.core.runtime.fixtures import TrialFixtures
+from flipwatch.core.runtime.response_source import ResponseSource
+from flipwatch.core.runtime.sent_request import sent_request
 from flipwatch.core.runtime.stored_requests import RequestReader, RequestWriter
+from flipwatch.core.secrets import Secrets
 
 
 def words(luck, count):
@@ -138,3 +143,29 @@ def test_an_excerpt_shows_the_change_and_not_the_time_before_it():
     filler = "Nothing to see here. " * 50
     shown = excerpt(1, distance(f"9:59 {filler} approved {filler}", f"10:00 {filler} denied {filler}").first)
     assert "approved" in shown.recorded and "denied" in shown.sent and len(shown.sent) < 300
+
+
+def test_a_long_line_is_free_only_if_all_of_it_is():
+    def log(second, word):
+        return " ".join(f"10:{minute:02}:{second} checked" for minute in range(60) for _ in range(9)) + word
+
+    assert not distance(log(11, ""), log(42, "")).characters
+    assert distance(log(11, " approved"), log(42, " rejected")).characters
+    assert distance("approved " + log(11, ""), "rejected " + log(42, "")).characters
+
+
+def test_long_parallel_requests_of_one_length_find_their_own_fixtures():
+    luck, secrets = random.Random(3), Secrets()
+    documents = ["".join(luck.choices("abcdefg ", k=40_000)) for _ in range(12)]
+
+    def request(second, document):
+        body = json.dumps({"messages": [{"content": f"10:00:{second}"}, {"content": document}]}).encode()
+        return sent_request(read_request("POST", "/v1/chat/completions", body), body, "", {}, secrets)
+
+    live = TrialFixtures(secrets, None)
+    for document in documents:
+        fixture, _ = live.open(request(11, document), ())
+        fixture.status = 200
+    source = ResponseSource(Replay("control", live.finish()), secrets)
+    assert [source.choose(request(42, each), ()).call for each in documents[::-1]] == list(range(12, 0, -1))
+    assert not source.differences
