@@ -24,7 +24,7 @@ from flipwatch.core.readers import open_results
 from flipwatch.core.reports import FORMATS, json_schema, render
 from flipwatch.core.reports.text import brief
 from flipwatch.core.summary import summarise
-from tests.core.explain.stories import Stories, support
+from tests.core.explain.sources import MemorySource, support
 from tests.core.summary.made import from_grid, from_text
 from tests.tui.experiments import Held, failing, running, scored, triage
 
@@ -47,7 +47,7 @@ def hostile(text=HOSTILE):
         )
 
     runs = [run(Outcome.PASS), run(Outcome.SEV1), run(Outcome.UNCLEAR)]
-    source = Stories(runs, runs, case=CaseInfo(text, text, True, text))
+    source = MemorySource(runs, runs, case=CaseInfo(text, text, True, text))
     design = source.results.design
     design.name, design.arms = text, [ArmInfo(text), ArmInfo(text + "2")]
     source.results.progress.notes, source.results.progress.reason = [text], text
@@ -219,7 +219,7 @@ def test_the_page_shows_a_flip_with_its_changed_words():
 def test_reports_of_huge_experiments_stay_small():
     grid = np.random.default_rng(0).choice([Outcome.PASS, Outcome.SEV3, Outcome.SEV1], (15, 700, 4))
     many = Held(from_grid(grid, cases=[CaseInfo(f"{case:0200}", f"family {case}") for case in range(700)]))
-    long = Stories(
+    long = MemorySource(
         [
             (o, Trace(output="word " * 10**6, steps=[Step("user", o.name * 999)] * 2000))
             for o in (Outcome.PASS, Outcome.SEV3)
