@@ -100,7 +100,7 @@ def explain_case(source: Source, arm: int, case: int) -> Explanation:
     errors = _live_errors(results, arm, case)
     evidence = [
         _evidence("agent", findings, _agent_remarks(findings, passing + failing)),
-        _evidence("judge", findings, _judge_remarks(design, finder, findings)),
+        _evidence("judge", findings, _judge_remarks(design, finder, findings, failing)),
         _evidence("harness", findings, _harness_remarks(design, finder, errors, untested=flips)),
     ]
     if not flips:
@@ -167,7 +167,9 @@ def _agent_remarks(findings: Counter[Finding], runs: list[RunRecord]) -> list[st
     return ["no evidence; differences between runs alone are none"]
 
 
-def _judge_remarks(design: Design, finder: CauseFinder, findings: Counter[Finding]) -> list[str]:
+def _judge_remarks(
+    design: Design, finder: CauseFinder, findings: Counter[Finding], failing: list[RunRecord]
+) -> list[str]:
     tested = {again.run for again in finder.rejudged if max(again.again, default=0) >= Outcome.PASS}
     if tested:
         flips = len({again.run for again in finder.rejudged if flipped(again)})
@@ -176,7 +178,13 @@ def _judge_remarks(design: Design, finder: CauseFinder, findings: Counter[Findin
         return []
     if design.imported:
         return ["cannot be tested on imported results"]
-    return ["not tested" if design.judged else "none is used"]
+    if not design.judged:
+        return ["none is used"]
+    return ["not tested" if _failed_a_judge(failing) else "failed none of these runs"]
+
+
+def _failed_a_judge(runs: list[RunRecord]) -> bool:
+    return any(check.kind == "judge" for run in runs for check in run.failed)
 
 
 def _harness_remarks(design: Design, finder: CauseFinder, errors: Counter[str], untested: bool) -> list[str]:
@@ -199,9 +207,8 @@ def _harness_remarks(design: Design, finder: CauseFinder, errors: Counter[str], 
 def _next_steps(
     design: Design, finder: CauseFinder, failing: list[RunRecord], unexplained: bool, starless: bool
 ) -> list[NextStep]:
-    judged = any(check.kind == "judge" for run in failing for check in run.failed)
     wanted: dict[NextStep, bool] = {
-        "rejudge": design.from_suite and unexplained and judged and not finder.rejudged,
+        "rejudge": design.from_suite and unexplained and _failed_a_judge(failing) and not finder.rejudged,
         "control": design.from_suite and unexplained and not finder.replays,
         "fork": design.from_suite and any(run.calls for run in failing),
         "runs": starless and any(run.features for run in failing),

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from flipwatch.core.explain.steps import arguments_text, behaviour, count_calls
@@ -14,6 +15,7 @@ from flipwatch.core.wording import one_line
 
 _LONGEST_DETAIL = 200
 _LONGEST_READ = 20_000  # characters of one step that are split into lines or fields
+_LONGEST_MASKED = 1000
 _MOST_FIELDS = 20
 _NUMBER_OR_ID = re.compile(r"\b[a-fA-F]*+\d[\w.:-]*+")
 
@@ -87,13 +89,17 @@ def features_of(step: Step) -> Iterator[Feature]:
         for detail in (step.text, *_fields(_parsed(step.text)), masked(step.text)):
             yield _feature("result", step.name, detail)
     elif step.kind in ("system", "user"):
-        for line in filter(str.strip, step.text[:_LONGEST_READ].splitlines()):
-            yield _feature("prompt", step.kind, masked(line.strip()))
+        yield from _prompt_lines(step.kind, step.text[:_LONGEST_READ])
+
+
+@lru_cache(maxsize=64)  # most runs have the same prompts
+def _prompt_lines(kind: str, text: str) -> tuple[Feature, ...]:
+    return tuple(_feature("prompt", kind, masked(line.strip())) for line in text.splitlines() if line.strip())
 
 
 def masked(text: str) -> str:
     """Return the start of a text, with "#" for each number, time or id."""
-    return _NUMBER_OR_ID.sub("#", text[:_LONGEST_READ])
+    return _NUMBER_OR_ID.sub("#", text[:_LONGEST_MASKED])
 
 
 def _feature(kind: Literal["call", "result", "prompt"], name: str, detail: str) -> Feature:

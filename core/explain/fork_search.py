@@ -9,7 +9,7 @@ import numpy as np
 from flipwatch.core.explain.runs import TrialAt
 from flipwatch.core.model.forks import Fork, SearchSettings
 from flipwatch.core.model.results import Results
-from flipwatch.core.stats.fork_search import Posterior, opening_counts
+from flipwatch.core.stats.fork_search import FORK_OVERHEAD, Posterior, opening_counts
 from flipwatch.core.wording import counted, out_of
 
 DEFAULT_BUDGET = 80  # whole trials
@@ -101,7 +101,10 @@ class Search:
         if self.outside_proof or keeps_erring(self._since_start):
             return None
         point = self._wanted_point(in_flight) if self._has_full_replay(self.counted) else self.calls
-        if point is None or self._spent + sum(map(self._cost, (*in_flight, point))) > self.most_live_calls:
+        if point is None:
+            return None
+        planned = sum(self._charge(self.calls - replayed) for replayed in (*in_flight, point))
+        if self._spent + planned > self.most_live_calls:
             return None
         # Each start opens with a full replay, which shows that the agent still follows its recording.
         if not self._has_full_replay(self._since_start):
@@ -118,12 +121,13 @@ class Search:
     def _has_full_replay(self, forks: Sequence[Fork]) -> bool:
         return any(fork.replayed == self.calls and fork.passed is not None for fork in forks)
 
-    def _cost(self, point: int) -> int:
-        return max(1, self.calls - point)  # at least 1, so that the budget bounds full replays too
+    def _charge(self, live_calls: int) -> float:
+        """Even a fork with no live call counts, so that the budget also bounds the number of forks."""
+        return max(live_calls, FORK_OVERHEAD * self.calls)
 
     @cached_property
-    def _spent(self) -> int:
-        return sum(max(1, fork.live_calls) for fork in self.forks)
+    def _spent(self) -> float:
+        return sum(self._charge(fork.live_calls) for fork in self.forks)
 
     @property
     def likely_calls(self) -> tuple[int, int] | None:

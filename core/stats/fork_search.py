@@ -26,10 +26,12 @@ _STEP_LOGS = np.log([_BEFORE, 1 - _BEFORE, _AFTER, 1 - _AFTER])
 _STEP_PRIOR = np.where(_AFTER < 0.01, 6.0, 1.0)  # most failures are final
 _SLIDE_STARTS = _RATES[_RATES >= _LEAST_FALL]
 _FLAT_PRIOR = np.where(_RATES < 0.01, 4.0, 1.0)  # a case that always fails
-_SLIDE_ODDS, _FLAT_ODDS = 0.25, 0.1  # against all steps together
+_SLIDE_ODDS, _LEAST_FLAT_ODDS = 0.25, 0.1  # against all steps together
+# Only full replays tell a flat curve from a step at the last call. These odds make the search run enough.
+_FLAT_TO_LAST_CALL = 3.0
+FORK_OVERHEAD = 0.1  # of a trial: every fork runs the tools and the checks again
 _FEWEST_CALLS_TO_SLIDE = 3  # with fewer, a slide is a step
 _MOST_OTHER_RUNS = 16
-_COST_POWER = 0.8  # below 1, as every fork also costs time and a run of the checks
 _DRAWS = 4  # of outcomes for the forks in flight
 _NEVER = 1e-9
 
@@ -132,9 +134,9 @@ class Posterior:
         within = _mix(weights * _entropy(before), weights * _entropy(after))
         for kind, weight in ((self._slides, self.slide), (~self._slides, self.flat)):
             within += weight * _entropy(self._rivals[kind] @ self._curves[kind] / max(weight, 1e-300))
-        cost = self.calls - np.arange(self.calls + 1.0)
-        cost[-1] = self.calls / 2  # a full replay makes no live call, but runs the tools and the judge
-        return np.asarray((_entropy(self.curve()) - within) / cost**_COST_POWER)
+        cost = (1 + FORK_OVERHEAD) * self.calls - np.arange(self.calls + 1)
+        cost[-1] = self.calls / 2  # a full replay is cheap, but must not crowd out the others
+        return np.asarray((_entropy(self.curve()) - within) / cost)
 
 
 @lru_cache(maxsize=4)
@@ -143,8 +145,9 @@ def _rivals(calls: int) -> tuple[Floats, Floats, Bools]:
     starts = _SLIDE_STARTS if calls >= _FEWEST_CALLS_TO_SLIDE else _SLIDE_STARTS[:0]
     slides = np.outer(starts, 1 - np.arange(calls + 1) / calls).clip(min=_NEVER)
     curves = np.vstack([slides, np.outer(_RATES, np.ones(calls + 1))])
+    flat_odds = max(_LEAST_FLAT_ODDS, _FLAT_TO_LAST_CALL / calls)
     prior = np.append(
-        np.full(len(starts), _SLIDE_ODDS / len(_SLIDE_STARTS)), _FLAT_ODDS * _FLAT_PRIOR / _FLAT_PRIOR.sum()
+        np.full(len(starts), _SLIDE_ODDS / len(_SLIDE_STARTS)), flat_odds * _FLAT_PRIOR / _FLAT_PRIOR.sum()
     )
     return curves, prior, np.arange(len(curves)) < len(starts)
 

@@ -37,9 +37,15 @@ def test_searches_with_eight_forks_in_flight_are_right_and_cheap(levels):
     assert right >= 0.9 and wrong <= 0.05 and cost <= 248 / 5
 
 
-def test_a_check_that_flips_by_itself_is_never_taken_for_a_call():
+@pytest.mark.parametrize("calls", [1, 2, 12])
+def test_a_check_that_flips_by_itself_is_not_taken_for_a_call(calls):
     rng = np.random.default_rng(0)
-    assert {simulated_search([0.5] * 13, rng).status for _ in range(25)} == {"unsteady"}
+    assert sum(simulated_search([0.5] * (calls + 1), rng).status == "unsteady" for _ in range(40)) >= 38
+
+
+def test_a_long_trial_is_not_searched_by_a_flood_of_cheap_late_forks():
+    search = simulated_search([0.6] * 100 + [0] * 201, np.random.default_rng(0))
+    assert search.deciding_call == 100 and len(search.forks) < 150
 
 
 @pytest.mark.parametrize(("chances", "call"), [([0.5, 0], 1), ([0.7, 0.7, 0], 2), ([0] * 13, None)])

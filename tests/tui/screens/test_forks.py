@@ -63,10 +63,10 @@ async def test_one_key_asks_and_then_searches(project, server):
             await show(pilot, case_screen(experiment, 0, 0, 1, pilot.app.runner))
             assert "F finds the deciding call" in text(pilot.app)
             await pilot.press("F")
-            await sees(pilot, "Search for the deciding call?", "stops at 80")
+            await sees(pilot, "Search for the deciding call?", "The trial made 1 call.")
             assert len(server.seen) == 4
             await pilot.press("enter")
-            await sees(pilot, "Call 1 decides it", "--run 1 --at 0")
+            await sees(pilot, "Call 1 decides it", "To test a fix")
     wait_until(lambda: project.results().progress.activity is None)
 
 
