@@ -1,1 +1,1 @@
-"""Why two runs of one case ended differently: aligned traces, changed words, and evidence of the cause."""
+"""Why two runs of one case ended differently: aligned traces, evidence of the cause, and what forks found."""

@@ -120,9 +120,9 @@ class ForkFindings:
         if search.status == "budget":
             return f"To go on: {command} --budget {2 * search.settings.budget}"
         if call := search.deciding_call:
-            # A failure that is rare before the call is provoked only by replaying the call.
             rare = search.posterior.sides(call)[0] > _RARELY_FAILS and call < search.calls
-            return f"To test a fix: {command} --at {call if rare else call - 1}"
+            hint = f"\nThe failure is rare from there. --at {call} provokes it." if rare else ""
+            return f"To test a fix: {command} --at {call - 1}{hint}"
         return ""
 
     def batch_lines(self) -> list[str]:

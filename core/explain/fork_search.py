@@ -16,7 +16,7 @@ DEFAULT_BUDGET = 80  # whole trials
 USUAL_COST = 25  # likewise
 MOST_ERRORS_IN_A_ROW = 5
 # From just before the deciding call. They show what else the model does, and are the baseline for a fix.
-_LEAST_FORKS, _LEAST_PASSES = 5, 2
+_LEAST_FORKS, _LEAST_PASSES = 10, 2
 
 Status = Literal["found", "gradual", "no_fall", "strayed", "unsteady", "budget", "errors", "unfinished"]
 

@@ -53,7 +53,7 @@ def flip_pair(results: Results, at: TrialAt) -> tuple[TrialAt, TrialAt] | None:
 def counterparts(results: Results, at: TrialAt) -> list[TrialAt]:
     """What `at` can be compared with, the most telling first: one trial from each arm and stage."""
     places = [(arm, Stage.LIVE) for arm in range(len(results.design.arms))]
-    places += [(at.arm, Stage.CONTROL), (at.arm, Stage.HUNT)]
+    places += [(at.arm, stage) for stage in (Stage.CONTROL, Stage.HUNT, Stage.CONFIRM)]
     found = []
     for arm, stage in sorted(places, key=lambda place: place != (at.arm, Stage.LIVE)):
         place = at._replace(arm=arm, stage=stage)
