@@ -114,7 +114,8 @@ class Secrets:
         return node
 
     def _find(self, data: bytes) -> Iterator[Span]:
-        return chain(*(index.find(data) for index in self._indexes), _known_shapes(data))
+        long, short = (index.find(data) for index in self._indexes)
+        return chain(long, (span for span in short if not _part_of_words(data, *span)), _known_shapes(data))
 
     def _learn(self, secrets: Iterable["_Secret"]) -> None:
         long, short = self._indexes
@@ -239,6 +240,12 @@ _SHAPES = [
 _INSIDE_WORD = re.compile(rb"(?<=[A-Za-z0-9])(?<!\\[bfnrt])(?<!\\u[0-9a-f]{4})(?<!%[0-9A-F]{2})(?<!\dm)")
 
 
+def _part_of_words(data: bytes, start: int, end: int) -> bool:
+    """As a key `test-key` is part of "latest-keyboard"."""
+    joined = _INSIDE_WORD.match(data, start) or data[end : end + 1].isalpha()
+    return bool(joined) and _is_plain(data[start:end].decode(errors="replace"))
+
+
 def _known_shapes(data: bytes) -> Iterator[Span]:
     for shape in _SHAPES:
         found = shape.search(data)
@@ -255,7 +262,7 @@ def _known_shapes(data: bytes) -> Iterator[Span]:
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PASSWORD_NAME = re.compile(r"(PASS(WORD|WD|PHRASE)|SECRET|(^|_)(PASS|PW)|_PWD)$")
 _KEY_NAME = re.compile(
-    r"(TOKEN|CREDENTIALS?|AUTHORIZATION|COOKIE|(^|_)(AUTH|PAT|CREDS|SIG|SIGNATURE))$"
+    r"(TOKEN|CREDENTIALS?|AUTHORIZATION|COOKIE|(^|_)(PAT|CREDS|SIG|SIGNATURE))$"
     r"|(API|ACCESS|SECRET|PRIVATE|ACCOUNT)_?KEY"
 )
 _DOUBTFUL_NAME = re.compile(r"SECRET|PASSWORD|(^|_)(TOKEN|AUTH|KEYS?)(_|$)|KEY$|WEBHOOK")
@@ -264,6 +271,7 @@ _HARMLESS_NAME = re.compile(
     r"|(PAGE|NEXT|STOP|EOS|BOS|PAD)_TOKEN)$|IDEMPOTENCY|TRACE|PUBLIC|^(OLD)?PWD$"
 )
 _PLACEHOLDER = re.compile(r"password|secret|changeme|.*(\{\{|\$\{).*|<.*>|\$\w+|(.)\2*", re.I)
+_NUMBER = re.compile(r"[\d.]{1,12}(e-?\d+)?")
 _PATH = re.compile(r"(~|\.\.?)?/[\w .@/-]*")
 _SCHEME = re.compile(r"^(Bearer|Basic|Token) +", re.I)
 _URL_LOGIN = re.compile(r"(?:://|^(?=.*@(?:tcp|unix)\())([^/\s:@]*+)(?::(?!\d+/)(\S{1,500}))?@(?=[\w\[])")
@@ -276,8 +284,8 @@ _ASSIGNMENT = re.compile(
 @lru_cache(maxsize=1024)  # most headers are the same in every call
 def _in_variable(name: str, value: str) -> tuple[_Secret, ...]:
     found = [*_by_name(name, value), *_inside(value)]
-    if _SCHEME.match(value) or (_looks_generated(value) and not _HARMLESS_NAME.search(_name_words(name))):
-        found += _whole(value) if not _is_plain(value) else ()
+    if _looks_generated(value) and not _HARMLESS_NAME.search(_name_words(name)):
+        found += _whole(value)
     return tuple(found)
 
 
@@ -288,7 +296,13 @@ def _by_name(name: str, value: str) -> Iterator[_Secret]:
     if _PASSWORD_NAME.search(words):
         starts = (f"{name}=", f'{name}="', f"{name}='", f"{name} = ", f'{name}": "', f"{name}': '")
         yield from _password(value, [(start, "") for start in starts])
-    elif _KEY_NAME.search(words) or (_DOUBTFUL_NAME.search(words) and _could_be_key(value)):
+    elif _NUMBER.fullmatch(value):  # as in COST_PER_TOKEN
+        return
+    elif (
+        _KEY_NAME.search(words)
+        or value.startswith("Bearer ")
+        or (_DOUBTFUL_NAME.search(words) and _could_be_key(value))
+    ):
         yield from _whole(value)
 
 

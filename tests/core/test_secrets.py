@@ -18,6 +18,16 @@ KEY = "Zq7/very+secret-0123456789"
 HALVES = KEY[:10], KEY[-10:]
 
 
+@pytest.fixture(autouse=True)
+def no_hints(monkeypatch):
+    """pytest puts each test's parameters in the environment, where they would be learnt."""
+    learn = Secrets.add_named
+    skip = "PYTEST_CURRENT_TEST"
+    monkeypatch.setattr(
+        Secrets, "add_named", lambda self, named: learn(self, {k: v for k, v in named.items() if k != skip})
+    )
+
+
 def everything_written(project):
     with closing(sqlite3.connect(project.out)) as database:
         blobs = [
@@ -183,7 +193,8 @@ def test_a_dotenv_entry_is_found_however_it_is_written(tmp_path, capsys, entry, 
         ("SECRET_STORE=us-east-1", "in us-east-1"),
         ("DB_PASSWORD=sunshine", "a day of sunshine"),
         ("OPENAI_API_KEY=anything", "anything else?"),
-        ("AUTH=Disabled", "Disabled"),
+        ("AUTH=api_key\nCOST_PER_TOKEN=0.000015", '{"api_key": 0.000015}'),
+        ("OPENAI_API_KEY=sk-test\nOTHER_API_KEY=test-key", "task-testing the latest-keyboard"),
         ("TOKEN_URL=https://login.example/oauth/token", "https://login.example/oauth/token"),
         ("GOOGLE_APPLICATION_CREDENTIALS=/etc/app/account.json", "/etc/app/account.json"),
         ("TOKENIZER_MODEL=claude-3-5-sonnet-20241022", "claude-3-5-sonnet-20241022"),
