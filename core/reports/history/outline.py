@@ -43,7 +43,10 @@ def movement(history: History, change: Change) -> str:
 
 def opening(history: History) -> list[str]:
     """Three lines: the suite's latest change, the cases that changed, and what to run next."""
-    return [_suite_sentence(history), _cases_sentence(history), _next_step(history)]
+    empty = sum(each.mean is None for each in history.experiments)
+    which = ", the latest among them" if history.experiments[-1].mean is None else ""
+    unknown = f" No result came from {counted(empty, 'experiment')}{which}." if empty else ""
+    return [_suite_sentence(history) + unknown, _cases_sentence(history), _next_step(history)]
 
 
 def _suite_sentence(history: History) -> str:

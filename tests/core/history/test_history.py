@@ -178,6 +178,7 @@ def test_names_stay_text_and_an_empty_experiment_is_shown(tmp_path):
     write_night(tmp_path, 0, ALL, model="<b>\x1b[2J")
     write_night(tmp_path, 1, ALL[:, :0])
     assert "\x1b" not in printed(tmp_path)
+    assert "No result came from 1 experiment, the latest" in " ".join(printed(tmp_path).split())
     page = printed(tmp_path, "--format", "html")
     assert "&lt;b&gt;" in page and "<script" not in page
 
