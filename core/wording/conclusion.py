@@ -32,7 +32,6 @@ class NextStep(NamedTuple):
     text: str
     action: NextAction = ""
     runs: int = 0  # of each case, in all
-    command: str = ""  # for a step that is the same in a report and on the screen
 
 
 class Conclusion(NamedTuple):
@@ -60,9 +59,14 @@ def conclude(summary: Summary) -> Conclusion:
     decided = standing(summary)
     if summary.unlike_files:
         why = summary.unlike_files[0].sentence
-        step = NextStep("follow them one by one", command="flipwatch history FOLDER")
+        step = NextStep("run `flipwatch history` on the same folder, to follow them one by one")
     elif reason:
         why, step = _as_sentence(reason.message, summary), _next_step(summary, reason, comparison)
+        if comparison and comparison.broken_families and reason.rule == "broken_case":
+            families = [_name(family) for family in comparison.broken_families]
+            why = (
+                f"{why} It also broke {'family' if len(families) == 1 else 'families'} {listed(families, 3)}."
+            )
         if comparison and comparison.fixes and reason.rule == "missing_cases":
             why = f"{why} Of those: {_fix_counts(comparison)}."
     else:

@@ -165,7 +165,7 @@ def next_step(step: NextStep, snapshot: Snapshot, in_decision: bool = False) -> 
     elif key := keys.get(step.action):
         how = f"press esc, then {key}" if in_decision else f"press {key}"
     else:
-        how = f"flipwatch {commands[step.action]}" if step.action in commands else step.command
+        how = f"flipwatch {commands[step.action]}" if step.action in commands else ""
     return f"Next: {step.text} ({how})." if how else f"Next: {step.text}."
 
 

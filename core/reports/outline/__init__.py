@@ -33,13 +33,11 @@ class Opening(NamedTuple):
 
 def opening(source: Source, summary: Summary) -> Opening:
     found = conclude(summary)
-    command = _command(source, found.step)
     return Opening(
         found.standing,
         f"{found.standing.capitalize()}. {found.reason}",
         " ".join([*found.caveats, found.evidence]),
-        f"Next: {found.step.text}{':' if command else '.'}",
-        command,
+        *_next_step(source, found.step),
         _status(source, summary),
     )
 
@@ -105,19 +103,20 @@ def file_argument(source: Source) -> str:
     return shlex.quote(f"./{short}" if short.startswith("-") else short)
 
 
-def _command(source: Source, step: NextStep) -> str:
-    """Imported results can be opened, but have no runner."""
+def _next_step(source: Source, step: NextStep) -> tuple[str, str]:
+    """The step's sentence, and the command that takes it. Imported results have no runner."""
     file = file_argument(source)
-    commands = dict.fromkeys(("open", "reasons"), f"flipwatch watch {file or 'FILE'}")
-    if file:
-        commands |= {
-            "review": f"flipwatch watch {file}",
-            "resume": f"flipwatch resume {file}",
-            "errors": f"flipwatch resume {file} --errors",
-            "cap": f"flipwatch resume {file} --spending-cap DOLLARS",
-            "runs": f"flipwatch resume {file} --repeat {step.runs}",
-        }
-    return commands.get(step.action, step.command)
+    if not file and step.action in ("open", "reasons"):
+        return f"Next: {step.text}. `flipwatch watch` opens the same paths.", ""
+    commands = {
+        **dict.fromkeys(("open", "reasons", "review"), f"flipwatch watch {file}"),
+        "resume": f"flipwatch resume {file}",
+        "errors": f"flipwatch resume {file} --errors",
+        "cap": f"flipwatch resume {file} --spending-cap DOLLARS",
+        "runs": f"flipwatch resume {file} --repeat {step.runs}",
+    }
+    command = commands.get(step.action, "") if file else ""
+    return f"Next: {step.text}{':' if command else '.'}", command
 
 
 def _status(source: Source, summary: Summary) -> str:

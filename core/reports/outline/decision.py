@@ -65,8 +65,10 @@ def essentials(summary: Summary, arms: list[ArmSummary]) -> list[Block]:
         *(chosen or _arms_table(summary, arms)),
         *highlights(summary, arms),
         *replays_and_rejudging(arms),
-        *others,
-        *notes(summary),
+        *others[:1],
+        *notes(summary)[:1],
+        *others[1:],
+        *notes(summary)[1:],
         *alone,
     ]
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from flipwatch.core.model.results import ArmInfo, Selection
+from flipwatch.core.model.results import ArmInfo, CaseInfo, Selection
 from flipwatch.core.model.rule import Rule
 from flipwatch.core.readers import open_results
 from flipwatch.core.reports.text import brief
@@ -48,6 +48,12 @@ def test_every_format_opens_with_the_same_three_lines():
     summary = summarise(source.results)
     for method in (summary.rule_hash, "p =", "p <", "α"):
         assert method not in " ".join(report("text", source).splitlines()[:5])
+
+
+def test_a_broken_family_is_named_beside_its_cases():
+    cases = [CaseInfo(f"c{case}", "outage" if case < 4 else "rest") for case in range(50)]
+    source = arms({"PPPPP": 50}, {"FFFFF": 4, "PPPPP": 46}, cases=cases)
+    assert first_lines(source)[0].endswith("c0, c1, c2, c3. It also broke family outage.")
 
 
 def test_a_pass_says_what_was_ruled_out():
