@@ -54,7 +54,12 @@ class Noise:
         lost = self.trials * max(0.0, -self.mean) / self.collapse if self.collapse else inf
         if lost >= self.trials:
             return low
-        rate = beta_quantile(1 - BACKSTOP_ALLOWANCE * tail, lost + 1, self.trials - lost)
+        level = BACKSTOP_ALLOWANCE * tail
+        # Chernoff's bound is wider than the exact one. Where even it does not matter, scipy need not load.
+        most = lost - log(level) + sqrt(log(level) ** 2 - 2 * lost * log(level)) + 1
+        if max(0.0, self.mean) - self.collapse * most / self.trials >= low:
+            return low
+        rate = beta_quantile(1 - level, lost + 1, self.trials - lost)
         return min(low, max(0.0, self.mean) - self.collapse * rate)
 
     def highest(self, tail: float) -> float:
@@ -172,7 +177,8 @@ def _from_run_means(noise: Noise, sides: list[tuple[Floats, Fold, int]], cases: 
         by_run = np.einsum("cr,c->r", distances, 1 / fold.count[cases]) / len(distances)
         shifts, freedom = shifts + sign * by_run * sqrt(runs / (runs - 1)), min(freedom, runs - 1)
     variance = float(np.square(shifts).sum())
-    if not 0 < noise.error**2 < variance:
+    least = 1 + NORMAL.inv_cdf(1 - UNSTEADY_LEVEL) * sqrt(2 / freedom)  # under χ²'s own, and needs no scipy
+    if not 0 < least * noise.error**2 < variance:
         return None
     if chi2_tail(freedom * variance / noise.error**2, freedom) > UNSTEADY_LEVEL:
         return None

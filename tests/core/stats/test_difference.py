@@ -1,10 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from flipwatch.core.stats import case_tests
 from flipwatch.core.stats.case_tests import Counts
-from flipwatch.core.stats.difference import Difference, sequence_tail
+from flipwatch.core.stats.difference import Difference, Noise, sequence_tail
 
 NO_FAMILIES = np.zeros(0), np.zeros(0)
 
@@ -98,3 +100,12 @@ def test_the_worst_case_of_an_unchanged_suite_is_seldom_called_fixed_whatever_it
     fixed = sum((at_most[fails] - at_most[fails - 1]) * rates**n for fails, n in needed.items() if n)
     assert needed[1] is None
     assert 0.01 < (fixed / (1 - at_most[0])).max() <= 0.05
+
+
+def test_the_lowest_end_is_the_lower_of_the_normal_and_the_exact_bound():
+    rng = np.random.default_rng(0)
+    for trials, tail in product((20, 300, 50_000), (0.05, 0.001)):
+        for lost, spread in rng.integers(0, [15, 60], (20, 2)):
+            noise = Noise(-lost / trials, spread / trials**2, trials)
+            exact = -stats.beta.ppf(1 - 1.6 * tail, lost + 1, trials - lost)
+            assert noise.lowest(tail) == pytest.approx(min(noise.interval(tail)[0], exact))
