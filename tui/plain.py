@@ -65,7 +65,7 @@ class PlainProgress:
             }[event.stage]
             left = f"{event.total - event.done:,} of {event.total:,} planned"
             if event.stage == "fork":
-                left = f"with up to {counted(event.total - event.done, 'live call')}"
+                left = "a trial"
             say(f"{one_line(event.name)}: {doing} {left}, in {event.path}")
         elif isinstance(event, Progressed) and self._pace.due():
             parts = [f"{event.done:,}/{event.total:,}"]

@@ -107,12 +107,14 @@ def _choose_trial(results: Results, request: ForkRequest) -> TrialAt:
     case = _position("case", request.case, [case.id for case in design.cases])
     names = [arm.name for arm in design.arms]
     # The last arm comes first: it is a candidate, where there is a baseline.
-    arms = range(len(names))[::-1] if request.arm is None else [_position("arm", request.arm, names)]
+    arms = list(range(len(names))[::-1]) if request.arm is None else [_position("arm", request.arm, names)]
+    if not (arms := [arm for arm in arms if not design.arms[arm].stored]):
+        raise FlipwatchError(f"{names[0]} is a stored baseline. Fork it in {design.arms[0].stored}.")
     for fork in reversed(results.forks):
         if fork.case == case and fork.arm in arms and request.run in (None, fork.run):
             return TrialAt(fork.arm, case, fork.run)
     first = (request.run or 1) - 1
-    rows = results.trials.grid[list(arms), case, first : request.run]
+    rows = results.trials.grid[arms, case, first : request.run]
     if request.run is None and not (rows >= Outcome.SEV3).any():
         raise FlipwatchError(
             f"No run of {one_line(request.case, 60)} has failed, so there is nothing to fork."

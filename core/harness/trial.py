@@ -153,6 +153,10 @@ class Harness:
             ) from None
         comparer = RequestComparer(self.services.secrets, self.services.settings.volatile)
         if difference := context.fixtures.strayed or replay_difference(trace, replayed, comparer):
+            context.notes.append(
+                "Some replays differed from their trials. A check that reads the workspace "
+                "needs the agent's code as it was when they ran."
+            )
             raise broken(f"{need}, but its replay differed: {difference}")
         output.artifacts = again.artifacts
         return output

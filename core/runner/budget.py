@@ -39,7 +39,11 @@ class Budget:
             )
             self._writer.set_spend(self.meter.spend)
         trial = result.trial
-        if self.meter.cap is None or trial.outcome == Outcome.ERROR:
+        spend, used = self.meter.spend, result.trace.usage or result.trace.judge_usage
+        # An error may have lost a call, which is no sign that its model lacks a price.
+        if self.meter.cap is None or (
+            trial.outcome == Outcome.ERROR and not (used and spend.unpriced == spend.calls)
+        ):
             return
         if math.isnan(trial.cost + trial.judge_cost):
             model = result.model if math.isnan(trial.cost) else ", ".join(result.trace.judge_usage)
@@ -55,7 +59,7 @@ class Budget:
 def _spent_on_trials(results: Results) -> Spend:
     """For a file with no count of calls. Each trial that used a model counts as one."""
     spend = Spend(sum(each.cost or 0.0 for each in results.rejudged))
-    if not any(arm.stored for arm in results.design.arms):
+    if not (results.design.regraded or any(arm.stored for arm in results.design.arms)):  # copied trials
         for trials in (results.trials, results.hunt):
             priced, used = ~np.isnan(trials["cost"]), trials["input_tokens"] > 0
             spend.dollars += float(np.nansum(trials["cost"]) + np.nansum(trials["judge_cost"]))

@@ -13,6 +13,8 @@ from flipwatch.core.model.forks import Fork, ForkRequest
 from flipwatch.core.model.records import Flag, Stage
 from flipwatch.core.model.trace import Replay
 from flipwatch.core.runner.session import Session
+from flipwatch.core.store.run_config import CODE
+from flipwatch.core.suite.identity import unrelated_code
 from flipwatch.core.suite.model import Suite
 from flipwatch.core.wording import listed
 
@@ -31,7 +33,7 @@ class ForkWork:
         self._fixtures = experiment.fixtures(arm, case, run)
         if not self._fixtures:
             raise FlipwatchError(f"Run {run} of {request.case} has no recorded response to replay.")
-        self._changes = _concerning(changed, session.design.arms[arm].name, request.case)
+        self._changes = _concerning(changed, suite, session.design.arms[arm].name, request.case)
         self._last_number = max(
             (f.number for f in results.forks if (f.arm, f.case) == (arm, case)), default=0
         )
@@ -110,11 +112,12 @@ class ForkWork:
         )
 
 
-def _concerning(changes: list[str], arm: str, case: str) -> list[str]:
+def _concerning(changes: list[str], suite: Suite, arm: str, case: str) -> list[str]:
     """Leave out the changes to other arms and other cases."""
+    others = tuple(f"{CODE}{file} " for file in unrelated_code(suite, arm))
     return [
         change
         for change in changes
         if change.startswith((f"arms.{arm}.", f"case {case!r} "))
-        or not change.startswith(("arms.", "case ", "the list of arms"))
+        or not change.startswith(("arms.", "case ", "the list of arms", *others))
     ]

@@ -2,17 +2,23 @@
 
 import re
 from collections.abc import Coroutine, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
+from flipwatch.core.arms.workspace import WorkspaceArm
+from flipwatch.core.checks.base import Check
 from flipwatch.core.errors import InputError
+from flipwatch.core.explain.steps import count_calls
 from flipwatch.core.harness.executor import Executor, Regrade, TrialRequest, TrialResult
 from flipwatch.core.model.records import ErrorKind, Outcome, Stage, TrialKey
 from flipwatch.core.model.results import CaseInfo, Design, Regrading
-from flipwatch.core.model.trace import Trace
+from flipwatch.core.model.trace import Fixture, Trace
 from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.providers.wire import is_model_call
 from flipwatch.core.runner import run_configs
 from flipwatch.core.runner.session import Session
 from flipwatch.core.store.experiment import ExperimentFile
@@ -35,7 +41,7 @@ def suite_to_regrade(original: ExperimentFile, config: RunConfig) -> Suite:
     stored = original.config()
     suite = run_configs.suite_on_disk(original, config)
     if any(change.startswith(("arms.", "the list")) for change in changes(stored.identity, identity(suite))):
-        tables = suite.tables | {"arms": stored.suite["arms"]}
+        tables = _with_judges_settings(suite.tables) | {"arms": stored.suite["arms"]}
         suite = run_configs.apply_overrides(
             build_suite(tables, suite.file, suite.folder, aa=config.aa), config
         )
@@ -43,10 +49,32 @@ def suite_to_regrade(original: ExperimentFile, config: RunConfig) -> Suite:
     suite.narrow(scope)
     if gone := sorted(set(scope.cases) - {case.id for case in suite.cases}):
         raise InputError(suite.file, f"no longer has {listed(gone)}, which {original.path.name} ran")
+    baseline, kinds = (
+        design.arms[0],
+        {component.kind for _, component in suite.components() if isinstance(component, Check)},
+    )
+    leaves_state = any(isinstance(arm, WorkspaceArm) and arm.leaves_state for arm in suite.arms.values())
+    if baseline.stored and leaves_state and kinds & {"command", "python"}:
+        cause = "its stored baseline cannot be replayed for a check that reads the workspace"
+        raise InputError(original.path, f"{cause}. Regrade {baseline.stored}, and run --against that.")
     if asked_otherwise := _changed_questions(stored.suite, suite):
         cause = f"what the arms are asked has changed in {listed(asked_otherwise)}, so run those cases again"
         raise InputError(suite.file, cause)
     return suite
+
+
+def _with_judges_settings(tables: dict[str, Any]) -> dict[str, Any]:
+    """Write out the model and parameters that judges borrow, so that they do not change with the arms."""
+
+    def written_out(check: dict[str, Any]) -> dict[str, Any]:
+        lender = tables["arms"].get(check.get("arm"), {})
+        return {key: lender[key] for key in ("model", "params") if key in lender} | check
+
+    cases = [
+        case | {"checks": list(map(written_out, case["checks"]))} if "checks" in case else case
+        for case in tables["cases"]
+    ]
+    return tables | {"cases": cases, "checks": list(map(written_out, tables.get("checks", [])))}
 
 
 def _changed_questions(stored: dict[str, Any], suite: Suite) -> list[str]:
@@ -130,31 +158,58 @@ class RegradeWork:
         progress = session.progress
         progress.status, progress.reason = earlier.progress.status, earlier.progress.reason
         progress.ended_early = earlier.progress.ended_early
+        if len(rows) and progress.ended_early:
+            progress.status, progress.ended_early = "stopped", False
+            progress.reason = "The original ended early, on verdicts that have now changed."
 
-    def _missing(self) -> Iterator[tuple[Stage, TrialKey]]:
+    def _missing(self) -> Iterator[tuple[Stage, list[TrialKey]]]:
+        """Yield the trials still to grade. Arms that share calls come together, by case and run."""
         for stage in _STAGES:
             trials, done = self._original.results.stage(stage), self._session.experiment.results.stage(stage)
-            for key in zip(*(trials[name].tolist() for name in ("arm", "case", "run")), strict=True):
-                if not done.find(*key):
-                    yield stage, key
+            order = np.lexsort((trials["case"], trials["run"]))
+            keys = zip(*(trials[name][order].tolist() for name in ("arm", "case", "run")), strict=True)
+            shared = stage is Stage.LIVE and self._session.design.share
+            for _, group in groupby(
+                (key for key in keys if not done.find(*key)), itemgetter(slice(1 if shared else 0, None))
+            ):
+                yield stage, list(group)
 
-    async def _regrade(self, stage: Stage, key: TrialKey) -> None:
+    async def _regrade(self, stage: Stage, keys: list[TrialKey]) -> None:
+        judged: list[Fixture] = []
+        for key in keys:
+            if result := await self._result(stage, key, judged):
+                judged += [fixture for fixture in result.fixtures if fixture.check]
+                self._session.save(stage, result)
+                self.done += 1
+
+    async def _result(self, stage: Stage, key: TrialKey, judged: list[Fixture]) -> TrialResult | None:
+        """Return a trial graded again, or None if it must wait for `resume`. `judged` may be reused."""
         original, session = self._original, self._session
         trial = original.results.stage(stage).find(*key)
         assert trial
-        stored = Regrade(trial, original.trace(*key, stage) or Trace(), original.fixtures(*key, stage))
-        model, worker = original.results.labels[trial.model], original.results.labels[trial.worker]
-        if trial.error == ErrorKind.GRADER:  # the same reply would break the check again
-            stored.fixtures = [fixture for fixture in stored.fixtures if not fixture.check]
+        trace, fixtures = original.trace(*key, stage) or Trace(), original.fixtures(*key, stage)
+        _mark_judges_calls(trace, fixtures)
         if trial.outcome == Outcome.ERROR and not trial.digest:
-            result = TrialResult(trial, stored.trace, stored.fixtures)
+            result = TrialResult(trial, trace, fixtures)
         else:
-            result = await self._executor.run(TrialRequest(*key, regrade=stored))
-            if result.capped:
-                return
-            if result.remedy:  # a judge's key or model is wrong: the trial waits for `resume`
+            if trial.error == ErrorKind.GRADER:  # the same reply would break the check again
+                fixtures = [fixture for fixture in fixtures if not fixture.check]
+            result = await self._executor.run(
+                TrialRequest(*key, regrade=Regrade(trial, trace, fixtures + judged))
+            )
+            if result.remedy and not result.capped:  # a judge's key or model is wrong
                 session.stop(f"{result.remedy}, then resume. The last error: {one_line(result.trace.error)}")
-                return
-        result.model, result.worker = model, worker
-        session.save(stage, result)
-        self.done += 1
+            if result.capped or result.remedy:
+                return None
+            if session.budget.meter.spend.unpriced:  # only the judges' cost matters to the cap
+                session.budget.watch(structs.replace(result, trial=structs.replace(result.trial, cost=0.0)))
+        result.model, result.worker = (original.results.labels[each] for each in (trial.model, trial.worker))
+        return result
+
+
+def _mark_judges_calls(trace: Trace, fixtures: list[Fixture]) -> None:
+    """Version 1 did not mark them. They come after the arm's."""
+    left = count_calls(trace)
+    for fixture in fixtures:
+        if fixture.request is None and is_model_call(fixture.path):
+            fixture.check, left = left <= 0, left - (fixture.status < 400)

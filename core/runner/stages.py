@@ -12,6 +12,7 @@ from msgspec import structs
 from flipwatch.core.errors import FlipwatchError
 from flipwatch.core.harness.trial import Harness
 from flipwatch.core.model.forks import ForkRequest
+from flipwatch.core.model.records import Outcome
 from flipwatch.core.model.request import Request
 from flipwatch.core.processes.child import Children
 from flipwatch.core.runner import recordings, run_configs
@@ -151,7 +152,8 @@ class Stages:
         session, opened = self._session, self._opened
         if item.repeat:
             raise FlipwatchError("Runs can be added once the regrading has ended.")
-        with ExperimentFile(file) as original:
+        beside = session.experiment.path.with_name(file.name)  # their folder may have moved
+        with ExperimentFile(beside if beside.exists() and not file.exists() else file) as original:
             prepared, opened.prepared = opened.prepared, None  # it is not ready for live trials
             if not prepared:
                 suite = suite_to_regrade(original, opened.config)
@@ -184,6 +186,10 @@ class Stages:
         session.writer.set("recipe", run_configs.without_secrets(opened.config))
         cases = [structs.replace(case) for case in session.design.cases]
         set_case_digests(cases, suite)  # checks with no verdict yet may have been corrected
+        if (session.experiment.results.trials["outcome"] > Outcome.ERROR).any():
+            for case, before in zip(cases, session.design.cases, strict=True):
+                if case.digest != before.digest:  # two versions grade it, so it compares with neither
+                    case.digest = f"mixed {before.digest.removeprefix('mixed ')}"
         session.update_design(spending_cap=suite.settings.spending_cap, cases=cases)
         return prepared
 

@@ -53,6 +53,9 @@ class StoredBaseline:
         )
         ran = set(trials["case"][trials["arm"] == self._arm].tolist())
         stored = {case.id: (place, case) for place, case in enumerate(earlier.cases) if place in ran}
+        its_suite = {fields["id"] for fields in self._experiment.config().suite.get("cases", ())}
+        if unrun := [case.id for case in design.cases if case.id in its_suite and case.id not in stored]:
+            raise InputError(path, f"did not run {listed(unrun)}, so it is no baseline for them")
         for place, case in enumerate(design.cases):
             if case.id not in stored:
                 design.new_cases.append(case.id)
@@ -66,6 +69,9 @@ class StoredBaseline:
             raise InputError(path, f"{cause} If only checks changed, `flipwatch regrade` it first.")
         if not self._places:
             raise InputError(path, "holds no trial of the cases to run")
+        recorded = self._experiment.fixtures(self._arm, next(iter(self._places)), 1) if design.share else []
+        if any(fixture.request is None for fixture in recorded):
+            raise InputError(path, "is of format 1, whose calls cannot be shared; store a new baseline")
         check_size(path, len(design.arms), len(design.cases), trials.grid.shape[2])
 
     def trials(self) -> Iterator[CompressedTrial]:

@@ -16,7 +16,12 @@ class Meter:
 
     @property
     def at_cap(self) -> bool:
-        return self.cap is not None and self.spend.dollars >= self.cap
+        """A call of unknown cost, such as one that timed out, is taken to have cost as much as the others."""
+        spend = self.spend
+        priced = spend.calls - spend.unpriced
+        return (
+            self.cap is not None and spend.dollars * (spend.calls / priced if priced > 0 else 1) >= self.cap
+        )
 
     async def admit(self) -> bool:
         """Return whether another live call may start."""

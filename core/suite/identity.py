@@ -1,11 +1,13 @@
 """Digests that show whether a suite has changed. Scheduling settings are no part of them."""
 
 import ast
-from collections.abc import Collection
+import warnings
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 import msgspec
 
+from flipwatch.core.checks.base import Check
 from flipwatch.core.model.results import CaseInfo
 from flipwatch.core.runtime.component import Component
 from flipwatch.core.runtime.sources import read_sources
@@ -56,10 +58,12 @@ def set_case_digests(cases: list[CaseInfo], suite: Suite) -> None:
     code: dict[str, str] = {}
     for check in (*suite.checks, *(check for own in suite.own_checks.values() for check in own)):
         if (key := code_key(msgspec.structs.asdict(check))) and key not in code:
+            files = _code(suite, [check])
+            used = _names_used(key.rpartition(":")[2], files, arm_files)
             code[key] = "".join(
                 # Editing an agent must not make its results incomparable.
-                digest(_definition(text, key.rpartition(":")[2]) if file in arm_files else text)
-                for file, text in sorted(_code(suite, [check]).items())
+                digest(_definitions(text, used) if file in arm_files else text)
+                for file, text in sorted(files.items())
             )
     digests = case_digests(suite.tables, code)
     for case in cases:
@@ -71,17 +75,56 @@ def arm_code(suite: Suite) -> set[str]:
     return set(_code(suite, suite.arms.values()))
 
 
+def unrelated_code(suite: Suite, arm: str) -> set[str]:
+    """Return the names of the files that hold only other arms' code."""
+    checks = [each for _, each in suite.components() if isinstance(each, Check)]
+    return arm_code(suite) - _code(suite, [suite.arms[arm], *checks]).keys()
+
+
 def _code(suite: Suite, components: Collection[Component]) -> dict[str, bytes]:
     return read_sources(suite.folder, {name for component in components for name in component.sources()})
 
 
-def _definition(source: bytes, name: str) -> str:
-    """Return the top-level definition of `name`, without comments or layout; "" if there is none."""
-    with suppress(SyntaxError, ValueError):
-        for node in ast.parse(source).body:
-            if getattr(node, "name", None) == name.partition(".")[0]:
-                return ast.unparse(node)
-    return ""
+def _names_used(function: str, files: dict[str, bytes], arm_files: set[str]) -> set[str]:
+    """Return the names that a check reaches: from its function, and from the files that are only its own."""
+    used = {function.partition(".")[0]}
+    for file in files.keys() - arm_files:
+        used.update(name for node in _statements(files[file]) for name in _names_in(node))
+    shared = [node for file in files.keys() & arm_files for node in _statements(files[file])]
+    while new := {name for node in shared if _defined(node) & used for name in _names_in(node)} - used:
+        used |= new
+    return used
+
+
+def _definitions(source: bytes, names: set[str]) -> list[str]:
+    """Return the top-level definitions of these names, without comments or layout."""
+    return [ast.unparse(node) for node in _statements(source) if _defined(node) & names]
+
+
+def _statements(source: bytes) -> list[ast.stmt]:
+    """Return nothing for a file that is not Python."""
+    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        return ast.parse(source).body
+    return []
+
+
+def _defined(node: ast.stmt) -> set[str]:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {node.name}
+    targets = (
+        node.targets
+        if isinstance(node, ast.Assign)
+        else [node.target]
+        if isinstance(node, ast.AnnAssign)
+        else []
+    )
+    return {name for target in targets for name in _names_in(target)}
+
+
+def _names_in(node: ast.AST) -> Iterator[str]:
+    for each in ast.walk(node):
+        if isinstance(each, ast.Name | ast.Attribute):
+            yield each.id if isinstance(each, ast.Name) else each.attr
 
 
 def _essentials(component: Component) -> dict[str, object]:

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import flipwatch
-from tests.model_server import Say
+from tests.model_server import Raw, Say
 from tests.projects import SAYS_YES, model_arm, python_arm, wait_until
 
 PRICES = '[prices."sim-1"]\ninput = 0\noutput = 50000\n'  # a dollar a call
@@ -73,3 +73,29 @@ def test_a_cap_reached_by_the_last_call_leaves_the_experiment_complete(project, 
 def test_a_cap_with_no_price_stops_the_run(project, server):
     summary = project.suite(model_arm(server.url), cases=9, concurrency=1).run(spending_cap=3)
     assert (summary.trials, summary.cost) == (1, None) and "Add 'sim-1' to [prices]" in summary.reason
+
+
+USAGE = {"model": "sim-1", "usage": {"prompt_tokens": 1, "completion_tokens": 20}}
+
+
+@pytest.mark.parametrize("choices", [[], [{"error": {"code": 502}, "finish_reason": "error"}]])
+def test_an_error_that_comes_with_usage_is_paid_for(project, server, choices):
+    server.answer = lambda request: Raw(200, USAGE | {"choices": choices})
+    summary = project.suite(model_arm(server.url), SAYS_YES + PRICES, cases=9, concurrency=1, retries=0).run(
+        spending_cap=2
+    )
+    assert summary.cost == len(server.seen) == 2
+
+
+def test_calls_that_time_out_count_towards_the_cap(project, server):
+    server.script(Say())
+    server.answer = lambda request: Say(delay=2)
+    project.suite(model_arm(server.url), SAYS_YES + PRICES, cases=9, concurrency=1, timeout=0.7).run(
+        spending_cap=3
+    )
+    assert len(server.seen) == 3
+
+
+def test_an_unpriced_model_stops_a_capped_run_although_its_trials_are_errors(project, server):
+    server.answer = lambda request: Say(finish="something_new")
+    assert project.suite(model_arm(server.url), cases=9, concurrency=1).run(spending_cap=3).trials == 1

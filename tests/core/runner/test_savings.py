@@ -318,3 +318,89 @@ def test_a_check_that_needs_the_workspace_gets_it_from_a_replay(project, server)
     original = stored(project.suite(arm, check.format("yse"), cases=2))
     project.suite(arm, check.format("yes"), cases=2)
     assert flipwatch.regrade(original, out=project.out).arms[0].passed == 2 and len(server.seen) == 2
+
+
+def test_a_partial_baseline_is_no_baseline_for_the_whole_suite(project, server):
+    earlier = stored(project.suite(model_arm(server.url), cases=3), case="c1")
+    with pytest.raises(flipwatch.InputError, match="did not run c0"):
+        project.run(against=earlier)
+    assert project.run(against=earlier, case="c1").trials == 2
+
+
+@pytest.mark.parametrize("check", ["agent:grade", "checks:grade"])
+def test_a_checks_helper_counts_although_the_agent_imports_its_file(project, check):
+    grade = "def grade(output): return helpers.good(output)\n"
+    project.write("helpers.py", "WORD = 'yes'\nSAY = 'yes'\ndef good(text): return WORD in text\n")
+    project.write("agent.py", f"import helpers\ndef answer(text): return helpers.SAY\n{grade}")
+    project.write("checks.py", f"import helpers\n{grade}")
+    earlier = stored(project.suite(python_arm(), f'[[checks]]\nkind = "python"\nfunction = "{check}"'))
+    helpers = project.folder / "helpers.py"
+    helpers.write_text(helpers.read_text().replace("SAY = 'yes'", "SAY = 'yes!'"))
+    assert project.run(against=earlier).trials == 2
+    project.out.unlink()
+    helpers.write_text(helpers.read_text().replace("WORD = 'yes'", "WORD = 'nope'"))
+    for _ in range(2):  # accepting the change on resume does not make the old verdicts the new check's
+        with pytest.raises(flipwatch.InputError, match="regrade"):
+            project.run(against=earlier)
+        flipwatch.resume(earlier, accept_code_change=True)
+
+
+def test_a_stored_baseline_is_neither_regraded_without_its_files_nor_forked(project, server):
+    project.write(
+        "agent.py", AGENT + "\n    def write(text): open('out', 'w').write(ask(text)); return 'done'"
+    )
+    arm = python_arm("agent:write", more=f'upstream = "{server.url}"\nworkspace = true')
+    server.script(Say("no"))
+    earlier = stored(
+        project.suite(arm, '[[checks]]\nkind = "command"\ncommand = ["grep", "-q", "yes", "out"]\n')
+    )
+    project.run(against=earlier)
+    with pytest.raises(flipwatch.InputError, match="stored baseline cannot be replayed"):
+        flipwatch.regrade(project.out)
+    for arm, cause in ((None, "nothing to fork"), ("a (stored)", "is a stored baseline")):
+        with pytest.raises(flipwatch.FlipwatchError, match=cause):
+            flipwatch.fork(project.out, case="c0", arm=arm)
+
+
+def test_arms_that_shared_calls_share_the_judge_in_a_regrade_and_pay_only_for_it(project, server):
+    server.answer = arm_or_judge
+    arms = model_arm(server.url, "a") + model_arm(server.url, "b")
+    original = stored(project.suite(arms, judge(server, "kind") + PRICES, cases=2, share=True))
+    assert flipwatch.regrade(original, out=project.out).trials == 4
+    assert flipwatch.resume(project.out, repeat=2, spending_cap=4).cost == 4  # the original's is not counted
+    server.seen.clear()
+    project.suite(arms, judge(server, "strict") + PRICES, cases=2, share=True)
+    assert flipwatch.regrade(original).cost == len(server.seen) == 2
+
+
+def test_a_regrade_keeps_to_the_cap_and_goes_on_in_a_moved_folder(project, server, tmp_path_factory):
+    server.answer = arm_or_judge
+    original = stored(project.suite(model_arm(server.url), judge(server, "kind"), cases=2, repeat=2))
+    project.suite(model_arm(server.url), judge(server, "strict"), cases=2, repeat=2)
+    assert (
+        "cost is unknown"
+        in flipwatch.regrade(original, out=project.out, spending_cap=1, concurrency=1).reason
+    )
+    moved = project.folder.rename(tmp_path_factory.mktemp("elsewhere") / "moved")
+    assert flipwatch.resume(moved / project.out.name, spending_cap=0).trials == 4
+
+
+def test_a_judge_that_borrows_an_arms_model_regrades_with_the_present_one(project, server):
+    server.answer = lambda request: Say('{"verdict": "pass", "reason": "so"}')
+    check = '[[checks]]\nkind = "judge"\narm = "a"\nrubric = "kind"\n'
+    original = stored(project.suite(model_arm(server.url), check))
+    project.suite(model_arm(server.url, more="params = { temperature = 0.5 }"), check)
+    flipwatch.regrade(original, out=(regraded := project.folder / "regraded.flipwatch"))
+    assert server.seen[-1].body["temperature"] == 0.5 and project.run(against=regraded).trials == 2
+
+
+def test_an_early_end_does_not_stand_once_its_verdicts_have_changed(project, server):
+    server.answer = lambda request: Say("YES" if "new" in request.text else "yes")
+    arms, rule = (
+        model_arm(server.url, "a") + model_arm(server.url, "b", more='system = "new"'),
+        "[rule]\nstop_early = true\n",
+    )
+    original = stored(project.suite(arms, SAYS_YES + rule, cases=10, repeat=30))
+    project.suite(arms, SAYS_YES + "ignore_case = true\n" + rule, cases=10, repeat=30)
+    assert flipwatch.regrade(original, out=project.out).status == "stopped"
+    assert flipwatch.resume(project.out).decision == "pass"
