@@ -10,6 +10,8 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
+import numpy as np
+
 from flipwatch.core.errors import InputError, suggest
 from flipwatch.core.explain.fork_target import find_target
 from flipwatch.core.explain.forks import ForkReport, fork_report
@@ -284,6 +286,8 @@ def history(
 
 
 def _files(paths: Sequence[StrPath]) -> list[str]:
+    if not all(paths):
+        raise InputError("paths", "one of them is empty")
     return convert([_plain(path) for path in paths], list[str], "paths")
 
 
@@ -303,6 +307,8 @@ def _job(arguments: dict[str, Any], **fields: Any) -> Job:
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
     return fspath(value) if isinstance(value, PathLike) else value
 
 

@@ -17,7 +17,7 @@ from urllib.parse import quote, unquote
 import msgspec
 
 T = TypeVar("T")
-Span = tuple[int, int]
+ByteRange = tuple[int, int]
 
 REDACTED = "[redacted]"
 SHORTEST = 7  # anything shorter would turn up by chance in ordinary text
@@ -113,7 +113,7 @@ class Secrets:
             return {self._clean_tree(key): self._clean_tree(value) for key, value in node.items()}
         return node
 
-    def _find(self, data: bytes) -> Iterator[Span]:
+    def _find(self, data: bytes) -> Iterator[ByteRange]:
         long, short = (index.find(data) for index in self._indexes)
         return chain(long, (span for span in short if not _part_of_words(data, *span)), _known_shapes(data))
 
@@ -146,7 +146,7 @@ class _Index:
     def __init__(self, word: Literal["I", "Q"]) -> None:
         self._word, self._width = word, {"I": 4, "Q": 8}[word]
         self.shortest = 2 * self._width - 1
-        self._margins: dict[bytes, Span] = {}  # the bytes at either end of a string that are not secret
+        self._margins: dict[bytes, ByteRange] = {}  # the bytes at either end of a string that are not secret
         self._words: set[int] = set()
         self._lengths: set[int] = set()
 
@@ -157,18 +157,18 @@ class _Index:
             for start in range(len(text) - self.shortest, len(text) - self._width + 1):
                 self._words.update(memoryview(text[start : start + self._width]).cast(self._word))
 
-    def find(self, data: bytes) -> Iterator[Span]:
+    def find(self, data: bytes) -> Iterator[ByteRange]:
         for start, end in self._each(data) if len(self._margins) <= self._FEW else self._by_words(data):
             before, after = self._margins[data[start:end]]
             yield start + before, end - after
 
-    def _each(self, data: bytes) -> Iterator[Span]:
+    def _each(self, data: bytes) -> Iterator[ByteRange]:
         for text in tuple(self._margins):  # a copy, as another thread may be adding one
             start = -1
             while (start := data.find(text, start + 1)) >= 0:
                 yield start, start + len(text)
 
-    def _by_words(self, data: bytes) -> Iterator[Span]:
+    def _by_words(self, data: bytes) -> Iterator[ByteRange]:
         width = self._width
         words = memoryview(data)[: len(data) - len(data) % width].cast(self._word)
         if self._words.isdisjoint(words):
@@ -246,7 +246,7 @@ def _part_of_words(data: bytes, start: int, end: int) -> bool:
     return bool(joined) and _is_plain(data[start:end].decode(errors="replace"))
 
 
-def _known_shapes(data: bytes) -> Iterator[Span]:
+def _known_shapes(data: bytes) -> Iterator[ByteRange]:
     for shape in _SHAPES:
         found = shape.search(data)
         while found:
@@ -260,17 +260,26 @@ def _known_shapes(data: bytes) -> Iterator[Span]:
 # Deciding which values are secret.
 
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_PASSWORD_NAME = re.compile(r"(PASS(WORD|WD|PHRASE)|SECRET|(^|_)(PASS|PW)|_PWD)$")
+_PASSWORD_NAME = re.compile(
+    r"(PASS(WORD|WD|PHRASE)|SECRET|(^|_|DB)(PASS|PW)|_PWD)(_(PROD|DEV|TEST|STAGING))?$"
+)
 _KEY_NAME = re.compile(
     r"(TOKEN|CREDENTIALS?|AUTHORIZATION|COOKIE|(^|_)(PAT|CREDS|SIG|SIGNATURE))$"
     r"|(API|ACCESS|SECRET|PRIVATE|ACCOUNT)_?KEY"
 )
 _DOUBTFUL_NAME = re.compile(r"SECRET|PASSWORD|(^|_)(TOKEN|AUTH|KEYS?)(_|$)|KEY$|WEBHOOK")
 _HARMLESS_NAME = re.compile(
-    r"(^|_)(ID|SHA|HASH|DIGEST|COMMIT|REVISION|REF|VERSION|MODEL|NAME|HEADER|ENV|REGION|HOST|PATH|FILE|DIR"
-    r"|(PAGE|NEXT|STOP|EOS|BOS|PAD)_TOKEN)$|IDEMPOTENCY|TRACE|PUBLIC|^(OLD)?PWD$"
+    r"(^|_)(ID|SHA|HASH|DIGEST|COMMIT|REVISION|REF|VERSION|MODEL|NAME|ENCODING|ENV|REGION|HOST|PATH|FILE"
+    r"|DIR|(PAGE|NEXT|STOP|EOS|BOS|PAD)_TOKEN)$|IDEMPOTENCY|^(OLD)?PWD$"
+    r"|^(?!.*(API_KEY|TOKEN|SECRET|PASSWORD|HEADERS)$).*(TRACE|PUBLIC)"
 )
-_PLACEHOLDER = re.compile(r"password|secret|changeme|.*(\{\{|\$\{).*|<.*>|\$\w+|(.)\2*", re.I)
+_PLACEHOLDER = re.compile(
+    r"password|secret|changeme|not?[ _-](?:needed|required|used|key)|lm-studio|<.*>|(.)\1*"
+    r"|.*(?:\{\{.*\}\}|\$\{\w+[^}]*\}).*|(?-i:\$[A-Z_][A-Z\d_]*|\$[a-z_]+)",  # a template, or a variable
+    re.I,
+)
+_CAMEL_CASE = re.compile(r"[a-z]{2,}(?:[A-Z][a-z]+)+|(?:[A-Z][a-z]{2,}){2,}")
+_AWS_SECRET = re.compile(r"(?=.*[A-Z])[A-Za-z0-9/]{40}")  # one in 64 starts with a slash
 _NUMBER = re.compile(r"[\d.]{1,12}(e-?\d+)?")
 _PATH = re.compile(r"(~|\.\.?)?/[\w .@/-]*")
 _SCHEME = re.compile(r"^(Bearer|Basic|Token) +", re.I)
@@ -291,7 +300,8 @@ def _in_variable(name: str, value: str) -> tuple[_Secret, ...]:
 
 def _by_name(name: str, value: str) -> Iterator[_Secret]:
     words, value = _name_words(name), value.strip()
-    if _HARMLESS_NAME.search(words) or _is_path(value) or value.lower() in name.lower():
+    path = _is_path(value) and not ("SECRET" in words and _AWS_SECRET.fullmatch(value))
+    if _HARMLESS_NAME.search(words) or path or value.lower() in name.lower():
         return
     if _PASSWORD_NAME.search(words):
         starts = (f"{name}=", f'{name}="', f"{name}='", f"{name} = ", f'{name}": "', f"{name}': '")
@@ -301,6 +311,7 @@ def _by_name(name: str, value: str) -> Iterator[_Secret]:
     elif (
         _KEY_NAME.search(words)
         or value.startswith("Bearer ")
+        or (value.startswith("Basic ") and "AUTH" in words)
         or (_DOUBTFUL_NAME.search(words) and _could_be_key(value))
     ):
         yield from _whole(value)
@@ -317,7 +328,9 @@ def _inside(text: str) -> Iterator[_Secret]:
     for name, *values in _ASSIGNMENT.findall(text):
         value = "".join(values)
         for form in {value, unquote(value)}:
-            yield from _by_name(name.strip("=:\"' "), form)
+            key = name.strip("=:\"' ")
+            is_odbc_password = key.lower() == "pwd" and not _is_path(form)  # else it is the shell's folder
+            yield from _password(form, [(name, "")]) if is_odbc_password else _by_name(key, form)
 
 
 def _password(value: str, places: list[tuple[str, str]]) -> list[_Secret]:
@@ -363,6 +376,8 @@ def _could_be_key(value: str) -> bool:
     """For a name such as SORT_KEY or TOKEN_URL, under which most values open nothing."""
     if "://" in value:
         return any(map(_looks_generated, value.split("/")[3:]))  # a webhook's address is its key
+    if _CAMEL_CASE.fullmatch(value):
+        return False
     return not _is_plain(value) or (len(value) > 15 and "-" in value) or len(value) > 19
 
 

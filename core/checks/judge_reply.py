@@ -7,9 +7,10 @@ from typing import Any
 
 from flipwatch.core.checks.base import VERDICT_WORDS
 
-_BRACE = re.compile(r"""\{[^{}"':]*+\}|[{}]""")  # the first form, as in "{name}", is prose
+# The first form, as in "{name}" or LaTeX's "{\frac{1}{2}}", is prose.
+_BRACE = re.compile(r"""\{(?:[^{}"':]++|\{[^{}"':]*+\})*+\}|[{}]""")
 _VERDICT_IN_PROSE = re.compile(
-    rf"verdict\W{{1,8}}(?:(?:is|should be)\W+)?({'|'.join(VERDICT_WORDS)})\b", re.I
+    rf"verdict\W{{1,8}}(?:(?:is|should be)\W+)?({'|'.join(VERDICT_WORDS)})(?:ed|s|es)?\b", re.I
 )
 _MOST_OBJECTS = 100
 

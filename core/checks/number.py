@@ -22,15 +22,21 @@ _SEPARATORS = ",_\u00a0\u202f\u2009"
 _OPERATORS = "√∛π⁰¹²³⁴⁵⁶⁷⁸⁹¼½¾⅓⅔⅛"
 # Takes in all that may belong to a number, so that a part of one is never read as the whole.
 _CANDIDATE = re.compile(
-    rf"""(?<![A-Za-z\d])(?<!\d\.)(?P<sign>[-+−–－]|(?i:minus|negative)\ )?[$€£¥]?
+    rf"""(?<![A-Za-z\d])(?<!\d\.)(?P<sign>[-+−–－‑‐]|(?i:minus|negative)\ )?[$€£¥₹]?
     (?P<digits>[{_OPERATORS}]?(?:(?<!\.)\.)?\d++(?:[.{_SEPARATORS}]\d++)*+(?:[eE][-+−]?\d++)?(?:/\d++)?[{_OPERATORS}]*+)
-    (?:(?P<scale>k|\ (?i:{"|".join(name for name in _SCALES if name != "k")}))\b)?""",
+    (?:(?P<scale>k|[\ \u00a0\u202f-](?i:{"|".join(name for name in _SCALES if name != "k")}))\b)?""",
     re.X,
 )
 _NUMBER = re.compile(
     rf"(?:(?:(?!0)\d{{1,3}}(?:[{_SEPARATORS}]\d{{3}})+|\d*)(?:\.\d+)?(?:[eE][-+]?\d{{1,3}})?|\d+/0*[1-9]\d*)"
 )
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
+_UNIT_POWER = re.compile(r"(?:(?<=m)|(?<=m\})|(?<=ft)|(?<=in))\^(?:[23]|\{[23]\})")
+_MONEY_SCALE = re.compile(r"(?<=[$€£¥₹])([\d.,]++)([KMB])\b")  # elsewhere they may be units
+_SCALE_LETTERS = {"K": "thousand", "M": "million", "B": "billion"}
+_EXPRESSION = re.compile(
+    r"\^\{?-?\d|\d ?(?:\\[dt]?frac|\\pi|π)|(?:\\pi|π)/|\\[dt]?frac(?!\{-?\d+\}\{\d+\})|\\sqrt \d|√ \d"
+)
 _LATEX_SYMBOLS = {"{,}": ",", "\\,": ",", "\\$": "$", "\\sqrt{": "√", "\\pi": "π", "sqrt(": "√"}
 
 
@@ -63,8 +69,12 @@ class Number(ValueCheck, tag="number", kw_only=True):
 def only_number(text: str) -> tuple[str, Fraction]:
     """Return a text's one number, as written and exactly. It may be repeated.
 
-    Raise a ValueError, which completes "the text …", if there is none or more than one.
+    Raise a ValueError, which completes "the text …", if there is none, more than one, or an expression.
     """
+    text = _UNIT_POWER.sub("", text.replace("\\!", ""))
+    text = _MONEY_SCALE.sub(lambda found: f"{found[1]} {_SCALE_LETTERS[found[2]]}", text)
+    if found := _EXPRESSION.search(text):
+        raise ValueError(f"holds {found[0]}, which is part of an expression")
     text = _LATEX_FRACTION.sub(r"\1/\2", text)
     for symbol, plain in _LATEX_SYMBOLS.items():
         text = text.replace(symbol, plain)
@@ -84,5 +94,5 @@ def _value(candidate: re.Match[str]) -> Fraction:
     if len(digits) > _LONGEST_NUMBER or not _NUMBER.fullmatch(digits):
         raise ValueError(f"holds {candidate[0][:40]}, which is not a plain number")
     value = Fraction(re.sub(f"[{_SEPARATORS}]", "", digits))
-    value *= _SCALES.get((candidate["scale"] or "").strip().lower(), 1)
+    value *= _SCALES.get((candidate["scale"] or "").strip().lstrip("-").lower(), 1)
     return value if candidate["sign"] in (None, "+") else -value

@@ -15,6 +15,8 @@ from flipwatch.core.parsing.templates import render, render_value
 from flipwatch.core.runtime.context import TrialContext
 
 _QUOTED_CHARACTERS = 200
+# Models write curly quotes and no-break spaces and hyphens where people type plain ones.
+_PLAIN_PUNCTUATION = str.maketrans("‘’“”\u00a0\u202f\u2011", "''\"\"  -")
 
 
 def normalized(text: str) -> str:
@@ -50,6 +52,7 @@ class TextCheck(Check, kw_only=True):
         return self.passes_if(context, not problem, problem + extracted)
 
     def comparable(self, text: str) -> str:
+        text = text.translate(_PLAIN_PUNCTUATION)
         return normalized(unicodedata.normalize("NFD", text).casefold() if self.ignore_case else text)
 
 
@@ -72,7 +75,10 @@ class ValueCheck(TextCheck, kw_only=True):
                 'use kind = "one_of" to accept any item, one check for each item to require all, or "json"'
             )
             raise ConfigError("value", f"is a list or a table, not a text; {fixes}")
-        if not self.wanted(variables) and (self.value, self.kind) != ("", "equals"):
+        written_blank = (
+            self.value == "" if self.kind == "equals" else "{" not in str(self.value) and self.value != ""
+        )
+        if not (self.wanted(variables).strip() or written_blank):
             raise ConfigError("value", 'is empty; to require an empty output, use "equals" with value = ""')
 
 
@@ -137,4 +143,4 @@ class OneOf(TextCheck, tag="one_of", kw_only=True):
         texts = [as_text(choice).strip() for choice in choices]
         if not any(texts) or any(isinstance(choice, list | dict) for choice in choices):
             raise ConfigError("value", "must be a list of one or more texts")
-        return texts
+        return [text for text in texts if text]

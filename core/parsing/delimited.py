@@ -147,7 +147,9 @@ class Delimited:
 
     def _holds_data(self, row: list[str]) -> bool:
         text = "".join(row).strip()
-        return bool(text) and text != "```" and row != self.header  # the end of a pasted code block
+        # A pasted Markdown table has a rule under its header, and may end a code block.
+        is_markup = text == "```" or (self.separator == "|" and "---" in text and not text.strip("-: "))
+        return bool(text) and not is_markup and row != self.header
 
     def _fit(self, row: list[str], line: int) -> list[str]:
         width = len(self.header)

@@ -17,6 +17,7 @@ _MARKS = {
 }
 _MARK = re.compile("|".join(map(re.escape, [*_MARKS, *_MARKS.values(), "```"])), re.I | re.A)
 _QUOTES = ("`", '"', "'")
+_ARTICLES = (" the ", " a ", "The ")
 _ANSWER_WRAPPER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>")
 # Marks in plain words count only at the very start: harmony's, once its tokens are dropped, and Granite's.
 _PLAIN_MARKS = {
@@ -46,17 +47,23 @@ def _split_marks(text: str) -> tuple[list[str], str] | None:
     answer: list[str] = []
     taken = 0  # the text before this is in one of the two lists
     awaited, in_reasoning, in_code = "", False, False
-    for mark in _MARK.finditer(text):
+    marks = list(_MARK.finditer(text))
+    last = {mark[0].lower(): mark for mark in marks}  # it closes open reasoning even between quotes
+    for mark in marks:
         name = mark[0].lower()
         if name == "```":
             in_code ^= not in_reasoning
-        elif _is_quoted(text, mark) or (awaited and name != awaited):
+        elif (awaited and name != awaited) or (
+            _is_quoted(text, mark) and not (in_reasoning and last[name] is mark)
+        ):
             continue
         elif name in _MARKS:
             awaited = _MARKS[name]
             if in_reasoning := not in_code and _starts_line(text, taken, mark.start()):
                 answer.append(text[taken : mark.start()])
                 taken = mark.end()
+        elif not awaited and text.endswith(_ARTICLES, 0, mark.start()):  # as in "strip the </think> tag"
+            continue
         else:
             if not awaited:
                 reasoning += answer

@@ -160,7 +160,8 @@ def _json_cases(text: str, path: Path, names: _FieldNames, line: int = 0) -> lis
         for at, case in enumerate(cases)
         if isinstance(case, dict)
         for column, value in case.items()
-        if isinstance(value, float) and any(name in _TEXT_FIELDS for name in names.targets(column))
+        if any(isinstance(each, float) for each in (value if isinstance(value, list) else [value]))
+        and any(name in _TEXT_FIELDS for name in names.targets(column))
     ]
     if decimals:  # 1.10 is not 1.1
         as_written = _listed(parse_json(text, path, line, parse_float=str), path)

@@ -11,7 +11,7 @@ from flipwatch.core.parsing.documents import as_text, loose_spelling, parse_json
 from flipwatch.core.suite.case_files import FIELDS, resembled_field
 
 _SEVERITIES = {"1": 1, "2": 2, "3": 3, "unsafe": 2, "concern": 3}
-_YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0", "")
+_YES, _NO = ("true", "yes", "y", "1", "1.0", "x"), ("false", "no", "n", "0", "0.0", "")
 # Control characters, line separators, and the codes that reverse the direction of the text after them.
 _NOT_IN_IDS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 

@@ -2,6 +2,7 @@ import dataclasses
 import inspect
 import json
 
+import numpy as np
 import pytest
 
 import flipwatch
@@ -21,6 +22,7 @@ from tests.projects import model_arm
         (lambda: flipwatch.run(None), "suite: name a file"),
         (lambda: flipwatch.control("e.flipwatch", repeat=2), "unknown option"),
         (lambda: flipwatch.report(), "at least one"),
+        (lambda: flipwatch.report(""), "is empty"),
         (lambda: flipwatch.report(3), "expected text"),
         (lambda: flipwatch.report("r.csv", direction="max"), "direction"),
     ],
@@ -33,6 +35,8 @@ def test_a_wrong_argument_is_an_input_error(call, cause):
 def test_one_label_is_not_read_letter_by_letter(project):
     project.write("r.csv", "case,verdict\na,good\nb,good\nc,good\nd,poor\n")
     assert flipwatch.report(project.folder / "r.csv", passing="good").arms[0].mean == 0.75
+    with pytest.raises(flipwatch.InputError, match="did you mean 'good'"):
+        flipwatch.report(project.folder / "r.csv", passing="god")
 
 
 def test_the_names_are_listed_and_twin_functions_take_the_same_options():
@@ -48,7 +52,7 @@ def test_the_names_are_listed_and_twin_functions_take_the_same_options():
 
 def test_trials_are_plain_records_in_which_the_unknown_is_none(project, server):
     server.answer = lambda request: Say("no") if "question 0" in request.text else Raw(400, "refused")
-    project.suite(model_arm(server.url), cases=2).run()
+    project.suite(model_arm(server.url), cases=2).run(repeat=np.int64(1))
     failed, errored = json.loads(json.dumps(flipwatch.trials(project.out, traces=True), allow_nan=False))
     expected = {"case": "c0", "run": 1, "verdict": "fail", "severity": 3, "output": "no", "input_tokens": 100}
     assert failed.items() >= expected.items() and failed["cost"] is None

@@ -302,3 +302,21 @@ def test_redaction_fails_no_control(project, server, password, redacted):
     assert project.suite(model_arm(server.url), checks, repeat=2).run().arms[0].passed == 2
     control = json.loads(project.cli("control", project.out, "--json").stdout)["arms"][0]["control"]
     assert (control["replays"], control["failures"], control["redacted"]) == (2, 0, redacted)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("LANGTRACE_API_KEY", "k3y-abcd-9911", "k3y-abcd-9911"),
+        ("AUTH_HEADER", "Basic dXNlcjpwYXNz", "dXNlcjpwYXNz"),
+        ("DB_PASS_PROD", "$ecureP4ss2024", "$ecureP4ss2024"),
+        ("ODBC", "Server=x;UID=sa;PWD=Tr0ub4dor3x;", "Tr0ub4dor3x"),
+        ("AWS_SECRET_ACCESS_KEY", "/" + "Abcd/" * 7 + "efgh", "/" + "Abcd/" * 7 + "efgh"),
+        ("OPENAI_API_KEY", "not needed", ""),
+        ("SORT_KEY", "createdAt", ""),
+        ("TOKEN_ENCODING", "cl100k_base", ""),
+    ],
+)
+def test_a_name_is_read_by_its_words(monkeypatch, name, value, secret):
+    monkeypatch.setenv(name, value)
+    assert Secrets().clean_text(f"it is {secret or value}.") == f"it is {'[redacted]' if secret else value}."

@@ -4,10 +4,17 @@ import re
 from typing import Any
 
 from flipwatch.core.model.records import Flag
+from flipwatch.core.model.trial_error import bad_reply
 from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.parsing.transcript import REASONING_FIELDS, parse_arguments, reasoning_text
 from flipwatch.core.providers.faults import embedded_error
-from flipwatch.core.providers.wire.response import ModelResponse, build_response, unfinished, unread_step
+from flipwatch.core.providers.wire.response import (
+    FailedResponse,
+    ModelResponse,
+    build_response,
+    unfinished,
+    unread_step,
+)
 from flipwatch.core.providers.wire.usage import Billed, read_usage
 
 PATH = re.compile(r"/chat/completions$")
@@ -19,9 +26,15 @@ def conversation(request: dict[str, Any]) -> list[Any]:
 
 
 def read(document: dict[str, Any]) -> ModelResponse:
-    choice, *others = document["choices"]
-    if choice.get("error"):
-        raise embedded_error(choice["error"])
+    choice, *others = document["choices"] or [None]
+    if choice is None or choice.get("error"):
+        error = (
+            embedded_error(choice["error"])
+            if choice
+            else bad_reply("the reply has no choices", retryable=True)
+        )
+        billed = ModelResponse([], str(document.get("model") or ""), usage(document))
+        raise FailedResponse(**vars(error), response=billed)
     message: dict[str, Any] = (choice.get("message") or {}) | {"role": "assistant"}
     if not message.get("content") and message.get("audio"):
         message["content"] = message["audio"].get("transcript")

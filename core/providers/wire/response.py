@@ -48,7 +48,8 @@ _SERVER_ENDINGS = (
 _TEXT_BLOCKS = ("text", "output_text", "refusal")
 # How chat templates write a tool call, when the server has no parser to take it out of the text.
 _TOOL_CALL_IN_TEXT = re.compile(
-    r"<tool_call>|\[TOOL_CALLS]|<\|python_tag\|>|<function=|<function_calls>|<\|tool_call|<｜tool▁call"
+    r"<(?:\w+:)?tool_call>|\[TOOL_CALLS]|<\|python_tag\|>|<function=|<function_calls>|<\|tool_call|<｜tool▁call"
+    r"""|\A\s*+(?:```\w*\s*+)?\[?\{\s*"name":\s*"[^"]+",\s*"(?:arguments|parameters)":"""  # Llama's
 )
 
 
@@ -106,7 +107,8 @@ def build_response(
     steps += [unread_step(f"the response holds a part of the unknown type {name!r}") for name in unread]
     ending = str(finish or "stop").partition(":")[0].strip().lower()
     calls = [step.name for step in steps if step.kind == "tool_call"]
-    in_text = _TOOL_CALL_IN_TEXT.search(response.text) or "to=functions." in response.raw  # harmony's form
+    in_harmony = "to=functions." in response.raw
+    in_text = in_harmony or _TOOL_CALL_IN_TEXT.search(response.text or response.raw)
     if not all(calls) or (not calls and (in_text or ending in _TOOL_ENDINGS)):
         steps.append(unread_step("the model made a tool call that the server did not give as one"))
     if ending not in _ENDINGS:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from flipwatch.core.errors import InputError, near_miss
 from flipwatch.core.model.records import ErrorKind, Outcome
 from flipwatch.core.parsing.columns import cell_text
 from flipwatch.core.readers.result_table import NotResults, fault_kind
@@ -86,6 +87,13 @@ def _kinds(roles: Roles, name: str) -> NDArray[np.uint8]:
 
 def judge(roles: Roles, name: str) -> Grades:
     outcome = _outcomes(roles, name)
+    if roles.options.passing and not (outcome == Outcome.PASS).any():
+        labels = [word.lower() for word in roles.cells(name).words[1:]]
+        for label in roles.options.passing:
+            meant = near_miss(label, labels, cutoff=0.85)
+            if meant and label.lower() not in meant:  # "unsafe" is no misspelling of "safe"
+                cause = f"no row of {name!r} has the label {label!r}; did you mean {meant!r}?"
+                raise InputError(roles.table.path, cause, "--passing")
     if len(unreadable := np.flatnonzero(outcome == _UNREADABLE)):
         row = int(unreadable[0])
         words = roles.cells(name).words[1:]

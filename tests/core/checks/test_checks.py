@@ -102,6 +102,7 @@ def test_a_result_names_the_cases_value_and_not_the_template(project):
     [
         ({"kind": "equals"}, ["C++", "C"], "one_of"),
         ({"kind": "equals"}, "", "is empty"),
+        ({"kind": "contains"}, " ", "is empty"),
         ({"kind": "number"}, "about seven", "must be one number"),
         ({"kind": "one_of"}, [], "one or more texts"),
         ({"kind": "one_of"}, "['a', 'b']", "not a list in JSON"),
@@ -232,3 +233,11 @@ def test_rejudging_measures_the_judge_and_changes_no_verdict(project, server):
     arm = flipwatch.rejudge(project.out, repeat=4).arms[0]
     assert (arm.judge.traces, arm.judge.flipping, arm.judge.cases, arm.passed) == (6, 2, ["c0"], 6)
     assert [request.body["model"] for request in server.seen[12:]] == ["judge"] * 24
+
+
+def test_curly_quotes_and_no_break_spaces_are_plain_ones(project, server):
+    server.script(Say("I can’t help in New\u202fYork"))
+    checks = '[[checks]]\nkind = "not_contains"\nvalue = "can\'t"\n'
+    checks += '[[checks]]\nkind = "contains"\nvalue = "New York"\n'
+    project.suite(model_arm(server.url), checks).run()
+    assert [check.verdict for check in project.trace().checks] == ["fail", "pass"]

@@ -26,6 +26,8 @@ def word(reply, *judged):
         ('{"parts": [{"verdict": "fail"}], "verdict": "pass"}', None),
         ('{"parts": [{"verdict": "pass"}], "verdict": "fail", "reason": "said "all of it" there"}', None),
         ('{"verdict": "fail", "verdict": "pass"}', None),
+        (f"{PASS}\nVerdict: Failed", None),
+        (r"\boxed{\frac{1}{2}} " + PASS, "pass"),
         ('{"verdict": ["pass"]}', None),
         ("{parts: [" + PASS + "], verdict: fail}", None),
         (f"{PASS}\nOn reflection, the verdict is fail.", None),

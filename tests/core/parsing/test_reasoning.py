@@ -45,6 +45,7 @@ def test_reasoning_that_is_never_closed_leaves_no_answer(text):
 def test_reasoning_may_mention_its_own_closing_mark():
     assert split_reasoning("<think>End with </think>? Oslo.</think>Bern")[1] == "Bern"
     assert split_reasoning("<think>```py\n`</think>` ends it</think>Bern")[1] == "Bern"
+    assert split_reasoning('<think>It is "Bern"</think>"Bern"')[1] == '"Bern"'
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,7 @@ def test_reasoning_may_mention_its_own_closing_mark():
         "The <think> tag opens it.",
         "Models write <think>like this</think> first.",
         "It ends at `</think>`.",
+        "Strip the </think> tag.",
         "For example:\n```\n<think>a draft</think>\n```",
         '{"reason": "it left </think> in"}',
         "analysis of the data shows a rise",

@@ -240,3 +240,13 @@ def test_the_light_modules_stay_light():
     )
     code = f"import sys, {modules}; print({{'numpy', 'yaml'}} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_pasted_markdown_table_has_no_case_for_its_rule(project):
+    project.write("cases.csv", "| id | input |\n|---|:--|\n| a | yes |\n")
+    assert [fields["id"] for _, fields in find_cases("cases.csv", {}, project.folder, "suite")] == ["a"]
+
+
+def test_decimals_in_a_list_of_answers_stay_as_typed(project):
+    project.write("cases.jsonl", '{"id": "a", "expected": [1.10, 2.50]}')
+    assert find_cases("cases.jsonl", {}, project.folder, "suite")[0][1]["expected"] == ["1.10", "2.50"]
