@@ -6,7 +6,7 @@ import pytest
 
 from flipwatch.core.harness.executor import Regrade
 from flipwatch.core.model.records import ErrorKind, Flag, Outcome
-from flipwatch.core.model.trace import Replay
+from flipwatch.core.model.trace import Fixture, Replay
 from flipwatch.core.runtime.meter import Meter
 from flipwatch.core.runtime.sharing import first_obstacle, possible_saving
 from tests.core.runtime.trials import PRICES, agent, count_draws, run_trial
@@ -69,6 +69,8 @@ def test_a_judge_is_live_in_a_fork_and_in_a_regrade_only_if_it_changed(project, 
     stored = Regrade(source.trial, source.trace, source.fixtures)
     assert run_trial(project, Replay("fork", source.fixtures, 1))[1].calls == 1
     assert run_trial(project, regrade=stored)[1].calls == 0
+    version_1 = [Fixture(each.path, each.exact, each.body, check=each.check) for each in source.fixtures]
+    assert run_trial(project, regrade=Regrade(source.trial, source.trace, version_1))[1].calls == 0
     project.suite(model_arm(server.url), judge(server, "Due 2027-01-03."))
     regraded, spend = run_trial(project, regrade=stored)
     assert (spend.calls, len(server.seen), regraded.trial.outcome) == (1, 4, Outcome.PASS)
