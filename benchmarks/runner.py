@@ -70,6 +70,8 @@ def arm_kinds(folder, url):
         "anthropic": model_arm(url, "anthropic"),
         "http": f'kind = "http"\nurl = "{url}/chat/completions"\noutput = "choices[0].message.content"\n',
         "command (echo)": 'kind = "command"\ncommand = ["echo", "yes"]\n',
+        "python, kept workers": f'{PYTHON}keep_workers = true\nenv = {{ OPENAI_BASE_URL = "{url}" }}\n',
+        "python, in a workspace": f'{PYTHON}workspace = true\nenv = {{ OPENAI_BASE_URL = "{url}" }}\n',
         "python": f'{PYTHON}env = {{ OPENAI_BASE_URL = "{url}" }}\n',
         "python, recorded": f'{PYTHON}upstream = "{url}"\n',
     }

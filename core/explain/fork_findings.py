@@ -16,7 +16,7 @@ from flipwatch.core.model.forks import Fork, ForkRequest
 from flipwatch.core.model.records import Stage
 from flipwatch.core.model.results import Source
 from flipwatch.core.model.trace import RequestDifference, Step, Trace
-from flipwatch.core.wording import counted, money, one_line, printable
+from flipwatch.core.wording import counted, money, one_line, printable, shell_path
 
 _WIDTH = 400  # characters of one message or action
 _MOST_SEEN = 4  # messages
@@ -112,9 +112,9 @@ class ForkFindings:
 
     def next_step(self, path: Path | None = None) -> str:
         """Return the command that follows from the search's state, or ""."""
-        search, file = self.search, str(path) if path else "FILE"
-        words = ["flipwatch", "fork", file, "--case", self.case, "--arm", self.arm]
-        command = f"{printable(shlex.join(words))} --run {self.target.at.run}"
+        search, file = self.search, shell_path(path) if path else "FILE"
+        options = shlex.join(["--case", self.case, "--arm", self.arm, "--run", str(self.target.at.run)])
+        command = printable(f"flipwatch fork {file} {options}")
         if search is None or search.status in ("unfinished", "errors"):
             return f"To go on: {command}"
         if search.status == "budget":

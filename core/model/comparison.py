@@ -116,6 +116,7 @@ class Comparison(Struct, kw_only=True):
     p: float | None = None
     test: str = ""
     finding: Finding
+    doubt: Doubt = ""  # why the finding is `unproven`
     extends: bool = False  # to similar cases
     sentence: str  # the finding, in plain words
     margin: float | None = None  # in the metric's units

@@ -31,6 +31,7 @@ Cases = list[list[CaseInfo]]
 def as_repeats(folder: Path, files: Sequence[Path], tables: Sequence[ResultTable]) -> ResultTable:
     """Join a folder's files. Arms of one name are one arm; different cases stay apart, whatever their ids."""
     _refuse_adaptive([folder] * len(tables), tables)
+    tables = _without_stored_arms(tables)
     cases = [table.design.cases for table in tables]
     if len({table.task for table in tables if len(table)}) > 1:
         cases = [[_prefixed(case, table.task) for case in table.design.cases] for table in tables]
@@ -55,11 +56,38 @@ def as_repeats(folder: Path, files: Sequence[Path], tables: Sequence[ResultTable
 def as_arms(paths: Sequence[Path], names: Sequence[str], tables: Sequence[ResultTable]) -> ResultTable:
     """Join paths as arms. `names` are the user's, "" where none was given."""
     _refuse_adaptive(paths, tables)
+    tables = _without_stored_arms(tables)
     arms = _named_arms(paths, names, tables)
     joined = _join(paths[-1], tables, arms, [table.design.cases for table in tables])
     if len(tables) > 1:
         joined.design.name = " vs ".join(dict.fromkeys(table.design.name for table in tables))
     return joined
+
+
+def _without_stored_arms(tables: Sequence[ResultTable]) -> Sequence[ResultTable]:
+    """Beside other results, a stored baseline is a copy that would count again or take their place."""
+    if len(tables) == 1:
+        return tables
+    return [
+        _without_first_arm(table) if any(arm.stored for arm in table.design.arms) else table
+        for table in tables
+    ]
+
+
+def _without_first_arm(table: ResultTable) -> ResultTable:
+    rows = np.flatnonzero(table.columns["arm"])
+    columns = {name: column[rows] for name, column in table.columns.items()}
+    columns["arm"] -= 1
+    return dataclasses.replace(
+        table,
+        design=replace(
+            table.design, arms=table.design.arms[1:], incomparable=[], new_cases=[], removed_cases=[]
+        ),
+        columns=columns,
+        trace=lambda at: table.trace(int(rows[at])),
+        reviews=[replace(each, arm=each.arm - 1) for each in table.reviews if each.arm],
+        rejudged=[replace(each, arm=each.arm - 1) for each in table.rejudged if each.arm],
+    )
 
 
 def _prefixed(case: CaseInfo, prefix: str) -> CaseInfo:

@@ -16,7 +16,7 @@ from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.wording import counted, money, one_line
 
 _MOST_PAIRS = 200  # of trials, read back for advice
-_LITTLE_SHARED = 0.1  # of all calls
+_LITTLE_SHARED = 0.1  # of all calls, or for each pair of trials
 
 
 @dataclass
@@ -92,7 +92,8 @@ def sharing_advice(experiment: ExperimentFile, spend: Spend, volatile: list[str]
     pairs = islice(_recorded_pairs(experiment, experiment.results.progress.runs), _MOST_PAIRS)
     if not design.share:
         savings = [possible_saving(*pair, volatile) for pair in pairs]
-        if not (calls := sum(saving.calls for saving in savings)):
+        calls = sum(saving.calls for saving in savings)
+        if calls <= _LITTLE_SHARED * len(savings):  # as when two judges' requests agree by chance
             return ""
         dollars = sum(saving.dollars for saving in savings)
         worth = "" if math.isnan(dollars) or not dollars else f" ({money(dollars)})"

@@ -43,9 +43,9 @@ class ResponseSource:
         """
         comparer = RequestComparer(self._secrets, volatile)
         if self.mode == "regrade" and request.check:
-            for place, old in self._unused.items():  # version 1 kept only the digest
+            for at, old in self._unused.items():  # version 1 kept only the digest
                 if old.request is None and old.exact == request.exact and old.status == 200:
-                    return self._unused.pop(place)
+                    return self._unused.pop(at)
         if self.mode == "shared" or (self.mode == "regrade" and request.check):
             return self._identical(request, comparer, search=bool(volatile))
         if self.mode == "fork" and (request.check or next(iter(self._unused), inf) >= self._end):

@@ -110,8 +110,9 @@ class _CaseTests:
         sizes = np.bincount(family, counts.runs.all(axis=0), len(names))
         selection = self._design.selection
         picked = self._observations.stored and selection is not None and selection.picked_by == "flipping"
-        # A family of one case is that case, and a family of all is the suite.
-        untested = (sizes < 2) | (sizes == sizes.sum()) | picked
+        # A family of one case is that case, and a family of all is the suite, whose own metric has a test.
+        whole = (sizes == sizes.sum()) & (self._metric == primary_metric(self._design))
+        untested = (sizes < 2) | whole | picked
         family_p, least_p = (
             np.where(untested, 1, p) for p in case_tests.family_p(counts, family, len(names))
         )

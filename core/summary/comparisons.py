@@ -27,6 +27,7 @@ from flipwatch.core.summary.stopping import (
     stated_margin,
     stops_early,
 )
+from flipwatch.core.summary.tally import Grid
 from flipwatch.core.wording import METRIC_NOUNS
 from flipwatch.core.wording.findings import finding_sentence
 
@@ -80,7 +81,7 @@ def _compared(evidence: Evidence, arms: list[ArmSummary], step: float, hunted: B
     comparison.broken_cases = analysis.ids(breakage.cases)
     comparison.broken_families = [observations.families[0][each] for each in sorted(breakage.families)]
     comparison.suspects = list(breakage.suspects.values())
-    moved, kinds = moved_cases(difference), _pair_kinds(analysis, arm)
+    moved, kinds = moved_cases(difference), _pair_kinds(observations.outcome_pair(arm, runs))
     comparison.pairs = _pairs(kinds.sum(axis=1))
     if difference:
         before, after = (
@@ -96,9 +97,9 @@ def _compared(evidence: Evidence, arms: list[ArmSummary], step: float, hunted: B
     if waiting and not breakage.runs_lacking:  # twice the runs prove a case that fails them all
         comparison.runs_to_settle = max(comparison.runs_to_settle or 0, 2 * evidence.finished_runs[1])
     gains = (difference.candidate.mean - difference.baseline.mean)[moved] if difference else np.zeros(0)
+    comparison.doubt = ruling.look.doubt
     comparison.sentence = finding_sentence(
         comparison,
-        ruling.look.doubt,
         analysis.design.rule,
         running=analysis.progress.status == "running",
         planned_only=ruling.planned_only,
@@ -179,10 +180,10 @@ def moved_cases(difference: Difference | None) -> Ints:
     return moved[np.argsort((after - before)[moved].round(12), kind="stable")]
 
 
-def _pair_kinds(analysis: Analysis, arm: int) -> Ints:
+def _pair_kinds(pair: Grid) -> Ints:
     """[field of `Pairs`, case]"""
-    before, after = analysis.outcomes[0], analysis.outcomes[arm]
-    graded = (np.minimum(before, after) >= Outcome.PASS.value) & analysis.observations.comparable[:, None]
+    before, after = pair
+    graded = np.minimum(before, after) >= Outcome.PASS.value
     old, new = (graded & (side == Outcome.PASS.value) for side in (before, after))
     return np.array([kind.sum(axis=1) for kind in (old & new, old & ~new, new & ~old, graded & ~(old | new))])
 

@@ -18,6 +18,7 @@ from flipwatch.core.summary.harness import failed_replays
 from flipwatch.core.summary.pooling import unlike_files
 from flipwatch.core.summary.stopping import good_sign, is_partial, judged_arms
 from flipwatch.core.wording import METRIC_NOUNS, Scale, amount, counted, listed, one_line
+from flipwatch.core.wording.numbers import percent
 
 NAMES_SHOWN = 5
 _NAME_WIDTH = 40
@@ -295,6 +296,7 @@ class _ComparisonChecks(_Checks):
         if self.complete:
             yield from self._left_out()
             yield from self._suspects()
+            yield from self._untested_metrics()
             if self.comparison.finding != "worse" and not is_partial(self.design):
                 yield from self._unproven()
 
@@ -305,15 +307,18 @@ class _ComparisonChecks(_Checks):
             standing = "passes" if on_verdicts else "does better on"
             message = f"{self.name} broke {counted(int(broken.sum()), 'case')} that {self.old} {standing}:"
             yield self.reason("broken_case", "blocked", message, "Look at why those cases got worse.", broken)
-        for family in self.comparison.families:
-            if family.broken:
-                before, after = self.scale.value(family.baseline), self.scale.value(family.candidate)
-                message = (
-                    f"{self.name} broke {_family_name(self.design, family.name)}: {before} became {after}"
+        figures = {family.name: family for family in self.comparison.families}
+        for name in self.comparison.broken_families:
+            message = f"{self.name} broke {_family_name(self.design, name)}"
+            cases = self.analysis.families[name]
+            before, after = (mean_of(self.analysis.fold("pass", arm).mean[cases]) for arm in (0, self.arm))
+            if self.comparison.metric == "pass" and (family := figures.get(name)):
+                message += (
+                    f": {self.scale.value(family.baseline)} became {self.scale.value(family.candidate)}"
                 )
-                yield self._about_family(
-                    "broken_family", "blocked", message, family.name, "Look at its cases."
-                )
+            elif before is not None and after is not None and after < before:
+                message += f": its pass rate of {percent(before)} became {percent(after)}"
+            yield self._about_family("broken_family", "blocked", message, name, "Look at its cases.")
 
     def _about_family(self, rule: str, decision: Decision, message: str, family: str, advice: str) -> Reason:
         lost = self.lost[np.isin(self.lost, self.analysis.families[family])]
@@ -361,20 +366,42 @@ class _ComparisonChecks(_Checks):
         yield from self._cases_without_result(~known & self.analysis.observations.comparable)
 
     def _cases_without_result(self, wanted: Bools) -> Iterator[Reason]:
-        """Those that the baseline has a result for, and the candidate only trials without one."""
-        before, after = (self.analysis.fold(self.comparison.metric, arm).count > 0 for arm in (0, self.arm))
-        blank = wanted & before & ~after & (self.tally.finished[self.arm] > 0)
+        """Those in which the candidate lacks most of the results that could have shown them broken."""
+        before, after = (self.analysis.fold(self.comparison.metric, arm).count for arm in (0, self.arm))
+        ran_before, ran = self.tally.finished[0], self.tally.finished[self.arm]
+        wanted = wanted & (before > 0) & (ran > 0)
+        blank = wanted & (after == 0)
+        thin = wanted & ~blank & (2 * after < ran) & (2 * before > ran_before)
+        usual = np.median(ran[wanted]) if wanted.any() and not self.analysis.scheduled else 0
         errored = self.tally.errors[self.arm] > 0
         noun = METRIC_NOUNS[self.comparison.metric]
         noncompliant = ~errored & self._noncompliant_cases(self.arm)
+        other, why = ~errored & ~noncompliant, "Look at why they have none."
         for rule, cases, what, advice in (
             ("errors", blank & errored, "only errors", _RERUN_ERRORS),
+            ("errors", thin & errored, "mostly errors", _RERUN_ERRORS),
             ("noncompliant", blank & noncompliant, "no compliant trial", _COMPLY),
-            ("missing_cases", blank & ~errored & ~noncompliant, f"no {noun}", "Look at why they have none."),
+            ("noncompliant", thin & noncompliant, "few compliant trials", _COMPLY),
+            ("missing_cases", blank & other, f"no {noun}", why),
+            ("missing_cases", thin & other, f"mostly no {noun}", why),
+            (
+                "missing_cases",
+                wanted & (2 * ran < np.minimum(usual, ran_before)),
+                "few of its runs",
+                "Run the rest.",
+            ),
         ):
             if cases.any():
                 message = f"{self.name} has {what} in {counted(int(cases.sum()), 'case')}:"
                 yield self.reason(rule, "undecided", message, advice, cases)
+
+    def _untested_metrics(self) -> Iterator[Reason]:
+        for other in self.comparison.secondary:
+            if other.metric in self.rule.secondary and None in (other.baseline, other.candidate):
+                message = f"the rule tests {other.metric}, which is unknown for {self.name} or {self.old}"
+                yield self.reason(
+                    "incomplete", "undecided", message, "Record it, or take it out of `secondary`."
+                )
 
     def _suspects(self) -> Iterator[Reason]:
         waiting = [case for case, suspect in self.breakage.suspects.items() if suspect.status == "waiting"]
@@ -439,7 +466,10 @@ class _ComparisonChecks(_Checks):
             message = f"{self.name} looks worse than {self.old}, though that is not proven"
         elif span and span[0] > -margin and not self.ruling.unknowns_decide:
             rare = "rare failures" if metric == "pass" else f"a rare collapse of its {METRIC_NOUNS[metric]}"
-            message = f"{self.name} has {counted(comparison.trials, 'trial')}, too few to rule out {rare}"
+            name, trials = self.name, comparison.trials
+            if self.baseline.compliant < trials:
+                name, trials = self.old, self.baseline.compliant
+            message = f"{name} has {counted(trials, 'trial')}, too few to rule out {rare}"
         else:
             message = f"{self.name} is not yet shown to be within {limit} of {self.old}"
         advice = "Add runs."

@@ -38,7 +38,7 @@ from flipwatch.core.wording.sentences import (
     total_cost,
     trial_name,
 )
-from flipwatch.core.wording.text import listed, one_line, printable, shortened
+from flipwatch.core.wording.text import listed, one_line, printable, shell_path, shortened
 
 __all__ = [
     "CONTROL_CAVEAT",
@@ -74,6 +74,7 @@ __all__ = [
     "sample",
     "score",
     "scoring_of",
+    "shell_path",
     "shortened",
     "span",
     "tenths",

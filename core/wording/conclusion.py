@@ -261,6 +261,10 @@ def _next_step(summary: Summary, reason: Reason, comparison: Comparison | None) 
     if reason.rule in ("unproven_loss", "not_better", "incomplete", "suspect") and (
         total := _runs_to_settle(summary)
     ):
+        if summary.imported and len({arm.runs for arm in summary.arms}) > 1:
+            return NextStep(
+                f"{total:,} runs of each case in every arm would probably settle it", "runs", total
+            )
         more = counted(total - runs, "more run")
         return NextStep(f"{more} of each case would probably settle it", "runs", total)
     unshown = [fix for fix in comparison.fixes if (fix.runs_needed or 0) > runs] if comparison else []

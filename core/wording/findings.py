@@ -1,17 +1,17 @@
 """A comparison's finding in one plain sentence."""
 
-from flipwatch.core.model.comparison import Comparison, Doubt
+from flipwatch.core.model.comparison import Comparison
 from flipwatch.core.model.rule import Rule
 from flipwatch.core.wording.numbers import METRIC_NOUNS, amount, counted
 
 
 def finding_sentence(
-    comparison: Comparison, doubt: Doubt, rule: Rule, *, running: bool, planned_only: bool, gaining: int = 0
+    comparison: Comparison, rule: Rule, *, running: bool, planned_only: bool, gaining: int = 0
 ) -> str:
     """`planned_only`: it leaves out added runs. `gaining`: the cases behind a gain, where they are few."""
     new, old, metric = comparison.candidate, comparison.baseline, comparison.metric
     difference, noun = comparison.difference, METRIC_NOUNS[metric]
-    if difference is None or doubt == "no data":
+    if difference is None or comparison.doubt == "no data":
         cause = "no case is the same in both" if comparison.incomparable else f"one has no {noun}"
         return f"{new} and {old} cannot be compared{' yet' if running else ''}: {cause}."
     moved = f"{amount(metric, difference)} {'higher' if difference > 0 else 'lower'}"
@@ -22,7 +22,7 @@ def finding_sentence(
         return f"{new} and {old} are equivalent on {scope}: they differ by less than {margin}."
     if comparison.finding == "unproven":
         seen = f"{moved} than" if abs(difference) > 1e-12 else "level with"
-        return f"{new}'s {noun} is {seen} {old}'s{_why_unproven(comparison, doubt, rule, running)}."
+        return f"{new}'s {noun} is {seen} {old}'s{_why_unproven(comparison, rule, running)}."
     found = f"{new} is {comparison.finding} than {old} on {scope}: its {noun} is {moved}"
     if comparison.finding == "better" and (comparison.possible_loss or 0) > (comparison.margin or 0):
         return f"{found} in the runs so far, which are too few to rule out a rare collapse."
@@ -34,8 +34,8 @@ def finding_sentence(
     return f"{found}, {reach} to similar cases."
 
 
-def _why_unproven(comparison: Comparison, doubt: Doubt, rule: Rule, running: bool) -> str:
-    match doubt:
+def _why_unproven(comparison: Comparison, rule: Rule, running: bool) -> str:
+    match comparison.doubt:
         case "unfinished" if not running:
             return ", but the experiment ended before the test could decide"
         case "unfinished" if rule.stop_early:

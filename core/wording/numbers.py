@@ -35,7 +35,7 @@ def _hundredths(rate: float, digits: int, signed: bool = False) -> str:
     """Only none prints as 0 and only all as 100: 999 passes in 1,000 are 99.9."""
     while digits < _MOST_RATE_DIGITS and 0 < abs(rate) < 1 and abs(round(100 * rate, digits)) in (0, 100):
         digits += 1
-    return _fixed(100 * rate, digits, signed)
+    return _fixed(round(100 * rate, 9), digits, signed)
 
 
 def _span_digits(ends: Interval) -> int:

@@ -1,7 +1,9 @@
 """Text from cases and models, made safe to show."""
 
 import re
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 # Controls but the newline, line separators, direction overrides, lone surrogates, and what XML forbids.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -38,3 +40,9 @@ def listed(names: Sequence[str], most: int = 8, total: int | None = None) -> str
     shown = names[:most]
     more = (len(names) if total is None else total) - len(shown)
     return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
+
+
+def shell_path(path: Path) -> str:
+    """A path as one word of a command, relative to the current folder if it lies inside that."""
+    short = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return shlex.quote(f"./{short}" if short.startswith("-") else short)

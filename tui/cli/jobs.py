@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import os
-import shlex
 import signal
 from contextlib import aclosing, closing
 from importlib import import_module
@@ -14,6 +13,7 @@ import click
 
 from flipwatch.core.errors import ExitStatus
 from flipwatch.core.runner.job import Job
+from flipwatch.core.wording import shell_path
 from flipwatch.tui.plain import PlainProgress, on_terminal, say
 
 if TYPE_CHECKING:
@@ -112,10 +112,10 @@ def _conclude(source: "Source", path: Path, format: str) -> ExitStatus:
         status = _STATUS[summary.decision]
     if progress.status == "stopped":
         options = "".join(f" {option}" for option in _RESUME_OPTIONS if option.split()[0] in progress.reason)
-        say(f"{progress.reason}\nTo go on: flipwatch resume {shlex.quote(str(path))}{options}")
+        say(f"{progress.reason}\nTo go on: flipwatch resume {shell_path(path)}{options}")
     return status
 
 
 def _say_it_runs_on(path: Path) -> None:
-    name = shlex.quote(str(path))
+    name = shell_path(path)
     say(f"Running in the background.\nTo attach: flipwatch watch {name}\nTo stop:   flipwatch stop {name}")

@@ -24,6 +24,13 @@ _FINDINGS = {
     "equivalent": ("= equivalent", "bold $primary"),
     "unproven": ("? unproven", "bold $fault"),
 }
+# Why a finding may be unproven although its interval leaves out 0.
+_DOUBTS = {
+    "few runs": "too few runs",
+    "errors": "results missing",
+    "review": "awaits review",
+    "picked": "picked cases",
+}
 INTERVAL_WORDS = {
     words.label: words.meaning[0].upper() + words.meaning[1:] + "." for words in (SIMILAR_CASES, THIS_SUITE)
 }
@@ -48,6 +55,8 @@ def difference_lines(summary: Summary, comparison: Comparison, width: int) -> li
     finding, style = _FINDINGS[finding_word(summary, comparison)]
     if comparison.finding == "better" and not comparison.extends and comparison.cases > 1:
         finding += f" on {THIS_SUITE.label}"
+    if finding == _FINDINGS["unproven"][0] and comparison.doubt in _DOUBTS:
+        finding += f": {_DOUBTS[comparison.doubt]}"
     lines = [Content.styled(*names)]
     for part in (Content(figures), Content.styled(f" {finding}", style)):
         if lines[-1].cell_length + part.cell_length <= width:

@@ -1,7 +1,5 @@
 """The sections of a readable report, described once for text, Markdown, HTML and the screen."""
 
-import shlex
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -96,11 +94,7 @@ def unnamed_if_alone(arms: list[ArmSummary]) -> list[ArmSummary]:
 
 def file_argument(source: Source) -> str:
     """The experiment's path as a shell word, relative if it can be; "" for imported results."""
-    if not isinstance(source, ExperimentFile):
-        return ""
-    path = source.path
-    short = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-    return shlex.quote(f"./{short}" if short.startswith("-") else short)
+    return wording.shell_path(source.path) if isinstance(source, ExperimentFile) else ""
 
 
 def _next_step(source: Source, step: NextStep) -> tuple[str, str]:

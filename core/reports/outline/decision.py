@@ -222,7 +222,7 @@ def _rule_sentences(summary: Summary) -> Iterator[str]:
             yield f"Also tested, sharing α: {', '.join(rule.secondary)}."
     broken = "a broken case or family, " if summary.comparisons else ""
     yield f"It is blocked by a sev-1, a failed critical case, {broken}or a family with no pass."
-    if floors := list(_floors(rule, Scale.of(metric))):
+    if floors := list(_floors(rule, Scale.of(rule.floor_metric(scoring)))):
         yield f"Floors: {'; '.join(floors)}."
     if rule.known:
         yield f"Known to fail or flip: {names(rule.known)}."

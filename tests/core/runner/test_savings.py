@@ -404,3 +404,18 @@ def test_an_early_end_does_not_stand_once_its_verdicts_have_changed(project, ser
     project.suite(arms, SAYS_YES + "ignore_case = true\n" + rule, cases=10, repeat=30)
     assert flipwatch.regrade(original, out=project.out).status == "stopped"
     assert flipwatch.resume(project.out).decision == "pass"
+
+
+def test_beside_other_results_a_stored_baseline_is_left_out(project, server):
+    earlier = stored(project.suite(model_arm(server.url), cases=2, repeat=2))
+    first = stored(project, "first.flipwatch", against=earlier)
+    server.answer = lambda request: Say("no")
+    project.run(against=earlier)
+    assert [(arm.trials, arm.passed) for arm in flipwatch.report(first, project.out).arms] == [(4, 4), (4, 0)]
+    outputs = [record["output"] for record in flipwatch.trials(first, project.out, traces=True)]
+    assert outputs == ["yes"] * 4 + ["no"] * 4
+    earlier.unlink()
+    (folder := project.folder / "both").mkdir()
+    for file in (first, project.out):
+        file.rename(folder / file.name)
+    assert [(arm.trials, arm.passed) for arm in flipwatch.report(folder).arms] == [(8, 4)]

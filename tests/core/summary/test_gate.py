@@ -123,7 +123,7 @@ def test_a_win_that_is_significant_only_without_its_errors_does_not_meet_require
         "FFFFF " * 6 + GOOD * 60, GOOD * 5 + "PEEEE " + GOOD * 60, rule=Rule(require="better")
     )
     results.trials.add([Trial(0, 5, 1, Outcome.PASS)])
-    assert reasons(results) == [("not_better", "undecided", [])]
+    assert reasons(results) == [("errors", "undecided", ["c5"]), ("not_better", "undecided", [])]
 
 
 def test_a_pass_needs_evidence():
@@ -316,3 +316,28 @@ def test_whatever_the_results_a_pass_has_its_loss_under_the_margin():
                 passes += 1
                 assert comparison.possible_loss <= comparison.margin, seed
     assert passes
+
+
+def test_verdicts_that_collapse_block_although_the_score_holds():
+    luck = np.random.default_rng(1)
+    passes = luck.random((2, 50, 5)) < np.array([1, 0.6])[:, None, None]
+    scores = luck.normal(0.8, 0.01, passes.shape)
+    results = from_grid(
+        np.where(passes, Outcome.PASS, Outcome.SEV3), columns={"score": scores}, scoring=Scoring("q")
+    )
+    gate = summarise(results).arms[1].gate
+    assert (
+        gate.decision == "blocked"
+        and "broke the suite: its pass rate of 100% became" in gate.reasons[-1].message
+    )
+
+
+@pytest.mark.parametrize(("first", "rule"), [("PEEEE", "errors"), ("F----", "missing_cases")])
+def test_a_broken_case_cannot_hide_behind_errors_or_absent_runs(first, rule):
+    results = from_text("PPPPP " * 80, f"{first} " + "PPPPP " * 79, origin="table", runs=None)
+    assert reasons(results) == [(rule, "undecided", ["c0"])]
+
+
+def test_a_secondary_metric_that_is_unknown_is_no_pass():
+    results = from_text(GOOD * 20, GOOD * 20, rule=Rule(secondary=["cost"]))
+    assert reasons(results) == [("incomplete", "undecided", [])]
