@@ -116,7 +116,7 @@ def _results(path):
 def _wrong_diffs(path):
     with ExperimentFile(path) as experiment:
         return sum(
-            ("+no" in experiment.trace(arm, case, run + 1).changes[0].diff) != (outcome == Outcome.SEV3)
+            ("+no" in experiment.trace(arm, case, run + 1).changes[0].diff) != bool(outcome == Outcome.SEV3)
             for (arm, case, run), outcome in np.ndenumerate(experiment.results.trials.grid)
         )
 

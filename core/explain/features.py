@@ -99,7 +99,12 @@ def _prompt_lines(kind: str, text: str) -> tuple[Feature, ...]:
 
 def masked(text: str) -> str:
     """Return the start of a text, with "#" for each number, time or id."""
-    return _NUMBER_OR_ID.sub("#", text[:_LONGEST_MASKED])
+    return _masked(text[:_LONGEST_MASKED])
+
+
+@lru_cache(maxsize=1024)  # the runs of a case get many of the same results
+def _masked(text: str) -> str:
+    return _NUMBER_OR_ID.sub("#", text)
 
 
 def _feature(kind: Literal["call", "result", "prompt"], name: str, detail: str) -> Feature:

@@ -13,6 +13,8 @@ def beta_cdf(x: float, a: float, b: float) -> float:
 
 
 def beta_quantile(probability: float, a: float, b: float) -> float:
+    if b == 1:  # the bound for a case that always passed or always failed needs no scipy
+        return float(probability ** (1 / a))
     from scipy.special import betaincinv
 
     return float(betaincinv(a, b, probability))

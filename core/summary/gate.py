@@ -467,7 +467,7 @@ class _ComparisonChecks(_Checks):
         elif span and span[0] > -margin and not self.ruling.unknowns_decide:
             rare = "rare failures" if metric == "pass" else f"a rare collapse of its {METRIC_NOUNS[metric]}"
             name, trials = self.name, comparison.trials
-            if self.baseline.compliant < trials:
+            if 2 * self.baseline.compliant < trials:
                 name, trials = self.old, self.baseline.compliant
             message = f"{name} has {counted(trials, 'trial')}, too few to rule out {rare}"
         else:
