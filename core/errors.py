@@ -6,6 +6,8 @@ from enum import IntEnum
 
 
 class ExitStatus(IntEnum):
+    """What the command line exits with."""
+
     PASS = 0
     BLOCKED = 1
     BAD_INPUT = 2

@@ -24,7 +24,7 @@ _ADVICE: dict[NextStep, str] = {
 }
 
 
-class Evidence(NamedTuple):
+class CauseEvidence(NamedTuple):
     """What is known for or against one cause."""
 
     cause: Cause
@@ -40,7 +40,7 @@ class Explanation(NamedTuple):
     leads: list[Separator]  # these may be chance
     caution: str  # about the counts, or ""
     groups: list[FailureGroup]
-    evidence: list[Evidence]  # one for each cause; none where the case neither flips nor has an error
+    evidence: list[CauseEvidence]  # one for each cause; none where the case neither flips nor has an error
     unexplained: int  # failing runs of a flipping case
     next_steps: list[NextStep]  # what would tell more
 
@@ -153,10 +153,12 @@ def _caution(passes: int, fails: int, too_few: bool) -> str:
     return "Too few runs for anything to earn a star." if too_few else ""
 
 
-def _evidence(cause: Cause, findings: Counter[Finding], remarks: list[str]) -> Evidence:
+def _evidence(cause: Cause, findings: Counter[Finding], remarks: list[str]) -> CauseEvidence:
     own = [(finding.words, runs) for finding, runs in findings.most_common() if finding.cause == cause]
     parts = [f"{wording.counted(runs, 'run')} {words}" for words, runs in own]
-    return Evidence(cause, sum(runs for _, runs in own), wording.one_line("; ".join(parts + remarks), 300))
+    return CauseEvidence(
+        cause, sum(runs for _, runs in own), wording.one_line("; ".join(parts + remarks), 300)
+    )
 
 
 def _agent_remarks(findings: Counter[Finding], runs: list[RunRecord]) -> list[str]:

@@ -48,7 +48,7 @@ class CauseFinder:
         passing: Sequence[RunRecord],
         failing: Sequence[RunRecord],
     ) -> None:
-        self._results, self._at, self._passing = results, TrialAt(arm, case, 0), passing
+        self._results, self._at = results, TrialAt(arm, case, 0)
         self.rejudged = [again for again in results.rejudged if (again.arm, again.case) == (arm, case)]
         replayed = runs_where(outcomes(results, arm, case, Stage.CONTROL) >= Outcome.ERROR)
         self.replays = [trial for run in replayed if (trial := results.control.find(arm, case, run))]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flipwatch.core.explain.fork_search import Tally
+from flipwatch.core.explain.fork_search import ForkCount
 from flipwatch.core.model.forks import Fork
 from flipwatch.core.stats.significance import fisher_exact
 from flipwatch.core.wording import counted, listed, one_line, p_value
@@ -17,15 +17,15 @@ class Batch(NamedTuple):
     """The forks of one request with `at`."""
 
     forks: list[Fork]
-    unchanged: Tally  # forks from the same point, with the code that the experiment ran
+    unchanged: ForkCount  # forks from the same point, with the code that the experiment ran
 
     @property
     def replayed(self) -> int:
         return self.forks[0].replayed
 
     @property
-    def tally(self) -> Tally:
-        return Tally.of(self.forks)
+    def tally(self) -> ForkCount:
+        return ForkCount.of(self.forks)
 
     @property
     def p(self) -> float | None:
@@ -73,8 +73,8 @@ def batches(forks: Sequence[Fork], other_runs: tuple[int, int]) -> list[Batch]:
         point = own[0].replayed
         # Later forks are a baseline only for a known edit. For another batch they may be the edit.
         usable = (fork for fork in unchanged if fork.batch < number or own[0].changes)
-        passed, count = Tally.of([fork for fork in usable if fork.replayed == point])
+        passed, count = ForkCount.of([fork for fork in usable if fork.replayed == point])
         if point == 0:
             passed, count = passed + other_runs[0], count + sum(other_runs)
-        found.append(Batch(own, Tally(passed, count)))
+        found.append(Batch(own, ForkCount(passed, count)))
     return found

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flipwatch.core.explain.fork_batch import CAVEAT, DEFAULT_REPEAT, batches
-from flipwatch.core.explain.fork_search import USUAL_COST, Search, Tally, forks_of, search_to_run
+from flipwatch.core.explain.fork_search import USUAL_COST, ForkCount, Search, forks_of, search_to_run
 from flipwatch.core.explain.fork_target import ForkTarget
 from flipwatch.core.explain.rows import describe_difference
 from flipwatch.core.explain.runs import TrialAt
@@ -30,7 +30,7 @@ class Point(NamedTuple):
     replayed: int
     call: str  # the next call's number, or "end"
     chance: float | None  # of a pass, as the search now estimates it
-    tally: Tally
+    tally: ForkCount
     action: str  # what the model did next in the original
 
 
@@ -138,7 +138,7 @@ class ForkFindings:
                 replayed,
                 str(replayed + 1) if replayed < calls else "end",
                 curve[replayed] if curve else None,
-                search.tally(replayed, replayed) if search else Tally(0, 0),
+                search.tally(replayed, replayed) if search else ForkCount(0, 0),
                 _action(self._calls[replayed + 1]) if replayed < calls else "(a full replay)",
             )
             for replayed in range(calls + 1)

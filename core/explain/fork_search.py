@@ -21,14 +21,14 @@ _LEAST_FORKS, _LEAST_PASSES = 10, 2
 Status = Literal["found", "gradual", "no_fall", "strayed", "unsteady", "budget", "errors", "unfinished"]
 
 
-class Tally(NamedTuple):
+class ForkCount(NamedTuple):
     """How many of some forks passed."""
 
     passed: int
     forks: int
 
     @classmethod
-    def of(cls, forks: Sequence[Fork]) -> "Tally":
+    def of(cls, forks: Sequence[Fork]) -> "ForkCount":
         verdicts = [fork.passed for fork in forks if fork.passed is not None]
         return cls(sum(verdicts), len(verdicts))
 
@@ -91,10 +91,10 @@ class Search:
     def deciding_call(self) -> int | None:
         return self.posterior.likeliest_call if self.status == "found" else None
 
-    def tally(self, first: int, last: int) -> Tally:
+    def tally(self, first: int, last: int) -> ForkCount:
         """Count the forks that replayed from `first` to `last` calls."""
         counts = self.counts[:, first : last + 1]
-        return Tally(int(counts[0].sum()), int(counts.sum()))
+        return ForkCount(int(counts[0].sum()), int(counts.sum()))
 
     def next_point(self, in_flight: Sequence[int] = ()) -> int | None:
         """Return how many calls the next fork should replay, or None if none is needed for now."""

@@ -8,7 +8,7 @@ from flipwatch.core.arms.base import Output
 from flipwatch.core.harness.executor import Regrade, TrialResult
 from flipwatch.core.model.records import Flag
 from flipwatch.core.model.trace import Trace
-from flipwatch.core.runtime.differences import Change, RequestComparer
+from flipwatch.core.runtime.differences import ChangedValue, RequestComparer
 
 _GRADING_FLAGS = Flag.NONCOMPLIANT | Flag.HALTING
 _GRADING_FIGURES = ("outcome", "error", "score", "selection", "later", "judge_cost")
@@ -25,10 +25,10 @@ def stored_output(trace: Trace) -> Output:
 
 def replay_difference(stored: Trace, replayed: Trace, comparer: RequestComparer) -> str:
     """Return how a replay's result differs from the stored trial's, times and random ids aside, or ""."""
-    changes = [Change("its output", stored.output, replayed.output)]
+    changes = [ChangedValue("its output", stored.output, replayed.output)]
     for one, other in zip_longest(stored.changes, replayed.changes):
         before, now = (f"{each.path} {each.change}\n{each.diff}" if each else "" for each in (one, other))
-        changes.append(Change((one or other).path, before, now))
+        changes.append(ChangedValue((one or other).path, before, now))
     distance = comparer.distance(iter(changes), 0)
     return f"{distance.first.place} is not as it was" if distance.characters else ""
 

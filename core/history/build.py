@@ -89,10 +89,10 @@ def build_history(name: str, records: list[ArmRecord], notes: list[str]) -> Hist
     means, scoring = np.full((len(records), len(rows)), np.nan), records[-1].scoring
     series = Series(*np.zeros((3, len(records), len(ids))))
     for position, (record, version) in enumerate(zip(records, versions, strict=True)):
-        fold = record.fold
-        means[position, row_of_version[version]] = fold.mean
-        series.trials[position, version], series.squares[position, version] = fold.count, fold.squares
-        series.total[position, version] = np.nan_to_num(fold.mean) * fold.count
+        by_case = record.by_case
+        means[position, row_of_version[version]] = by_case.mean
+        series.trials[position, version], series.squares[position, version] = by_case.count, by_case.squares
+        series.total[position, version] = np.nan_to_num(by_case.mean) * by_case.count
     sign = -1 if scoring and scoring.direction == "lower" else 1
 
     def change(case: str | None, point: ChangePoint) -> Change:

@@ -19,7 +19,7 @@ from flipwatch.core.parsing.files import folder_entries, natural_order
 from flipwatch.core.readers import ReadOptions, lm_eval, open_results
 from flipwatch.core.readers.result_table import NotResults
 from flipwatch.core.stats.arrays import Floats
-from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.stats.reliability import CaseStats
 from flipwatch.core.store import home
 from flipwatch.core.store.migration import read_design
 from flipwatch.core.store.schema import connect, explained
@@ -44,7 +44,7 @@ class ArmRecord:
     time: float | None
     scoring: Scoring | None
     cases: list[CaseInfo]
-    fold: Fold
+    by_case: CaseStats
     scores: Floats | None  # [case, run - 1], NaN for a trial that does not count
 
 
@@ -166,7 +166,7 @@ def arm_records(path: Path, results: Results) -> list[ArmRecord]:
             time,
             design.scoring,
             design.cases,
-            analysis.fold(headline_metric(design), position),
+            analysis.case_stats(headline_metric(design), position),
             analysis.values("score", position) if design.scoring else None,
         )
         for position, arm in enumerate(arms)

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 
 class Case(Struct):
+    """One input, with what is expected of it."""
+
     id: str
     variables: dict[str, Any]  # all of its fields but `checks`
     family: str = ""

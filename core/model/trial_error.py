@@ -7,6 +7,8 @@ from flipwatch.core.model.records import ErrorKind
 
 @dataclass(eq=False)
 class TrialError(Exception):
+    """Why a trial has no verdict, and whether trying its call again could help."""
+
     kind: ErrorKind
     message: str
     status: int | None = None

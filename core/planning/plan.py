@@ -14,7 +14,7 @@ from flipwatch.core.model.results import Results
 from flipwatch.core.model.rule import Rule
 from flipwatch.core.model.summary import Gain, Gap, Summary
 from flipwatch.core.stats.difference import NORMAL, Noise
-from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.stats.reliability import CaseStats
 from flipwatch.core.summary import summarise
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.looks import SETTLING_CHANCE
@@ -113,8 +113,13 @@ def _measured(analysis: Analysis, summary: Summary, given: Given) -> Assumptions
     arms, metric = [arm for arm in summary.arms if arm.mean is not None], headline_metric(analysis.design)
     if not arms:
         raise FlipwatchError(f"{summary.name} has no graded trial to plan from")
-    folds = [analysis.fold(metric, arm) for arm, each in enumerate(summary.arms) if each.mean is not None]
-    run, case = (_typical([each(fold) for fold in folds]) for each in (Fold.run_variance, Fold.case_variance))
+    per_arm = [
+        analysis.case_stats(metric, arm) for arm, each in enumerate(summary.arms) if each.mean is not None
+    ]
+    run, case = (
+        _typical([each(by_case) for by_case in per_arm])
+        for each in (CaseStats.run_variance, CaseStats.case_variance)
+    )
     prices = [arm.cost.per_trial if arm.cost else None for arm in arms]
     judging = sum(arm.cost.judge or 0 for arm in arms if arm.cost) / summary.trials
     seen = Given(
@@ -126,8 +131,8 @@ def _measured(analysis: Analysis, summary: Summary, given: Given) -> Assumptions
     gap = stated or Rule().default_margin
     if metric == "pass":
         # Both from one arm, the noisiest: the variance between cases is what the one leaves of the other.
-        arm, fold = max(zip(arms, folds, strict=True), key=lambda each: each[1].run_variance() or 0)
-        run = fold.run_variance()
+        arm, by_case = max(zip(arms, per_arm, strict=True), key=lambda each: each[1].run_variance() or 0)
+        run = by_case.run_variance()
         seen.pass_rate, seen.disagreement = arm.mean, None if run is None else 2 * run
     elif run is None and given.sd is None:
         raise FlipwatchError(f"{summary.name} has one run of each case, which shows no spread: give --sd")
@@ -142,7 +147,7 @@ def _measured(analysis: Analysis, summary: Summary, given: Given) -> Assumptions
     if metric != "pass":
         found.typical_score = analysis.observations.typical(metric)
     found.difference_variance = max(
-        (_difference_variance(folds[0], f, found.gap) for f in folds[1:]), default=0.0
+        (_difference_variance(per_arm[0], f, found.gap) for f in per_arm[1:]), default=0.0
     )
     return found
 
@@ -152,11 +157,11 @@ def _typical(variances: list[float | None]) -> float | None:
     return float(np.median(sds)) ** 2 if sds else None
 
 
-def _difference_variance(before: Fold, after: Fold, gap: float) -> float:
+def _difference_variance(before: CaseStats, after: CaseStats, gap: float) -> float:
     """How unevenly a change falls on the cases, scaled down where the change seen was larger than the gap."""
     shared = before.count * after.count > 0
     differences = (after.mean - before.mean)[shared]
-    noises = [(fold.run_variance(), fold.count[shared]) for fold in (before, after)]
+    noises = [(by_case.run_variance(), by_case.count[shared]) for by_case in (before, after)]
     if len(differences) < 2 or any(run is None for run, _ in noises):
         return 0.0
     uneven = differences.var(ddof=1) - sum(np.mean((run or 0) / counts) for run, counts in noises)

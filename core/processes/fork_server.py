@@ -16,7 +16,7 @@ from flipwatch.core.processes.child import Child, Children
 _CHUNK_BYTES = 256 * 1024
 
 
-class Fork(Child):
+class ForkedChild(Child):
     """A child that a worker forked."""
 
     def __init__(self, children: Children, channel: socket.socket, log: int) -> None:
@@ -87,17 +87,17 @@ class ForkServer:
     def __init__(self, children: Children) -> None:
         self.alive = True
         self._children = children
-        self._forks: dict[str, Fork] = {}
+        self._forks: dict[str, ForkedChild] = {}
         self._socket, self.worker_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._socket.setblocking(False)
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._socket, self._receive)
 
-    async def fork(self) -> Fork:
+    async def fork(self) -> ForkedChild:
         """Return a new fork, which waits for one request. Raise an OSError if the worker has gone."""
         channel, forks_channel = socket.socketpair()
         log, forks_log = os.pipe()
-        fork = Fork(self._children, channel, log)
+        fork = ForkedChild(self._children, channel, log)
         try:
             while not self._try_to_send(fork.number, [forks_channel.fileno(), forks_log]):
                 await asyncio.sleep(0.01)

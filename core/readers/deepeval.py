@@ -15,7 +15,7 @@ from flipwatch.core.readers.named_scores import NamedScores, numbers_of
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     ResultTable,
-    Row,
+    TrialRow,
     build_table,
     check,
     content_digest,
@@ -143,7 +143,7 @@ def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     settings = {name: as_text(value) for name, value in (run.hyperparameters or {}).items()}
     model = settings.get("model", "")
     rows = [
-        Row(
+        TrialRow(
             case,
             _trial(test, named),
             partial(_trace, test),

@@ -15,7 +15,7 @@ from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     ResultTable,
-    Row,
+    TrialRow,
     build_table,
     check,
     digest,
@@ -100,11 +100,11 @@ def _model(path: Path) -> str:
     return name if "_temp_" in name else ""
 
 
-def _row(task: str, sample: _Sample, plus: bool, arm: str, tests: str) -> Row:
+def _row(task: str, sample: _Sample, plus: bool, arm: str, tests: str) -> TrialRow:
     failed = any(status in _FAILED for status in sample.statuses(plus))
     trial = graded(not failed) if failed or sample.passes(plus) else errored(ErrorKind.GRADER)
     trial.digest = digest(sample.solution)
-    return Row(task, trial, partial(_trace, sample, plus), arm=arm, case_digest=tests)
+    return TrialRow(task, trial, partial(_trace, sample, plus), arm=arm, case_digest=tests)
 
 
 def _trace(sample: _Sample, plus: bool) -> Trace:

@@ -18,7 +18,7 @@ from flipwatch.core.readers.named_scores import NamedScores, numbers_of
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     ResultTable,
-    Row,
+    TrialRow,
     beside,
     build_table,
     check,
@@ -220,7 +220,7 @@ def _read_trials(documents: Any, path: Path, options: ReadOptions) -> ResultTabl
     return table
 
 
-def _row(path: Path, result: _Trial, scores: NamedScores) -> Row:
+def _row(path: Path, result: _Trial, scores: NamedScores) -> TrialRow:
     valid = result.reward_valid
     if valid is None:
         valid = bool(result.rewards) and all(
@@ -242,7 +242,9 @@ def _row(path: Path, result: _Trial, scores: NamedScores) -> Row:
     model = agent.model_info.name if agent.model_info else ""
     trace = partial(_trace, path, result, trial.outcome == Outcome.ERROR)
     arm = "/".join(filter(None, (agent.name, model)))
-    return Row(result.task_name, trial, trace, None, arm, result.source or "", model, result.task_checksum)
+    return TrialRow(
+        result.task_name, trial, trace, None, arm, result.source or "", model, result.task_checksum
+    )
 
 
 def _trace(path: Path, result: _Trial, broke: bool) -> Trace:

@@ -21,7 +21,7 @@ from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     NotResults,
     ResultTable,
-    Row,
+    TrialRow,
     build_table,
     family_of,
     not_ended,
@@ -166,7 +166,7 @@ def _table(
     values = [sample.values(bool(options.passing)) for sample, _ in samples]
     scores = NamedScores(path, values, options)
     rows = [
-        Row(
+        TrialRow(
             str(sample.id),
             sample_trial(sample, scores, found),
             partial(sample_trace, load, path),

@@ -16,7 +16,7 @@ from flipwatch.core.readers.interface import ImportedTrial, Reader
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     ResultTable,
-    Row,
+    TrialRow,
     build_table,
     content_digest,
     digest,
@@ -76,14 +76,14 @@ def _read(name: str, reader: Reader, path: Path, options: ReadOptions) -> Result
     return build_table(path, name, list(map(_row, found)), options)
 
 
-def _row(found: ImportedTrial) -> Row:
+def _row(found: ImportedTrial) -> TrialRow:
     trial = errored(fault_kind(found.error)) if found.error else scored(found.score)
     if found.verdict and not found.error:
         trial.outcome, trial.error = Outcome.of(found.verdict), ErrorKind.NONE
     trial.seconds, trial.cost, trial.digest = known(found.seconds), known(found.cost), digest(found.output)
     content = "" if found.input is None else content_digest(found.input)
     trace = partial(_trace, found, Outcome(trial.outcome))
-    return Row(found.case, trial, trace, found.run, found.arm, found.family, case_digest=content)
+    return TrialRow(found.case, trial, trace, found.run, found.arm, found.family, case_digest=content)
 
 
 def _trace(found: ImportedTrial, outcome: Outcome) -> Trace:

@@ -24,7 +24,7 @@ from flipwatch.core.readers.reported_tests import ReportedTest, exception_kind
 from flipwatch.core.readers.result_table import (
     NotResults,
     ResultTable,
-    Row,
+    TrialRow,
     build_table,
     check,
     digest,
@@ -87,7 +87,7 @@ def read_report(path: Path) -> JUnitReport:
 def read(path: Path, options: ReadOptions) -> ResultTable:
     report = read_report(path)
     rows = [
-        Row(
+        TrialRow(
             test.case,
             Trial(0, 0, 0, test.outcome, test.error, seconds=test.seconds),
             partial(getattr, test, "trace"),

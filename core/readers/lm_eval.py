@@ -20,7 +20,7 @@ from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     NotResults,
     ResultTable,
-    Row,
+    TrialRow,
     beside,
     build_table,
     check,
@@ -143,12 +143,12 @@ def _chosen(scores: dict[str, list[float]], path: Path, options: ReadOptions) ->
     return next((name for name in names if set(scores[name]) <= {0, 1}), names[0])
 
 
-def _row(sample: dict[str, Any], metric: str, task: str, model: str) -> Row:
+def _row(sample: dict[str, Any], metric: str, task: str, model: str) -> TrialRow:
     trial = scored(_metrics(sample).get(metric))
     trial.digest = digest(as_text(sample.get("resps")))
     case = f"{task}/{sample['doc_id']}" if task else str(sample["doc_id"])
     content = as_text(sample.get("doc_hash")) or content_digest(sample.get("doc"))
-    return Row(case, trial, partial(_trace, sample), None, model, task, model, content)
+    return TrialRow(case, trial, partial(_trace, sample), None, model, task, model, content)
 
 
 def _settings(summary: _Summary, task: str) -> dict[str, str]:

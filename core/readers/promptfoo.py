@@ -15,7 +15,7 @@ from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.promptfoo_result import Result, leaves, result_trace, result_trial
 from flipwatch.core.readers.result_table import (
     ResultTable,
-    Row,
+    TrialRow,
     build_table,
     digest,
     family_of,
@@ -58,7 +58,7 @@ def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     )
     arms, factors = _arms(results)
     rows = [
-        Row(
+        TrialRow(
             case,
             result_trial(result, named),
             partial(result_trace, result),

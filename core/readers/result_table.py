@@ -91,7 +91,7 @@ class ResultTable:
         return len(self.columns["arm"])
 
 
-class Row(Struct):
+class TrialRow(Struct):
     """One trial as a reader finds it. The positions in `trial` are filled in by `build_table`."""
 
     case: str
@@ -105,7 +105,7 @@ class Row(Struct):
 
 
 def build_table(
-    path: Path, origin: str, rows: Sequence[Row], options: ReadOptions, cases: Iterable[str] = ()
+    path: Path, origin: str, rows: Sequence[TrialRow], options: ReadOptions, cases: Iterable[str] = ()
 ) -> ResultTable:
     """`cases` gives the planned cases in order, where the source lists them."""
     for row in rows if options.input == "none" else ():
@@ -138,7 +138,7 @@ def build_table(
     return ResultTable(design, columns, lambda at: traces[at](), Progress(notes=notes), list(label_at))
 
 
-def _separate_cases(rows: Sequence[Row]) -> list[str]:
+def _separate_cases(rows: Sequence[TrialRow]) -> list[str]:
     """Rename the rows of each id that stands for several cases in one arm. Returns a note if any did."""
     first: dict[tuple[str, str], str] = {}
     reused = {

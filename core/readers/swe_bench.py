@@ -12,7 +12,7 @@ from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     NothingYet,
     ResultTable,
-    Row,
+    TrialRow,
     beside,
     build_table,
     check,
@@ -93,7 +93,7 @@ def read_log(path: Path, options: ReadOptions) -> ResultTable:
     return _instance_table(path, [_row(path.resolve().parent.name, trial, reason, path, "")], options)
 
 
-def _instance_table(path: Path, rows: list[Row], options: ReadOptions) -> ResultTable:
+def _instance_table(path: Path, rows: list[TrialRow], options: ReadOptions) -> ResultTable:
     folder = path.resolve().parent
     for row in rows:
         row.arm = folder.parent.name if folder.name == row.case and folder.parent.name != "logs" else ""
@@ -146,9 +146,9 @@ def _model_and_logs(path: Path) -> tuple[str, str]:
 
 def _row(
     instance: str, trial: Trial, reason: str, path: Path, folder: str, report: _InstanceReport | None = None
-) -> Row:
+) -> TrialRow:
     """`folder` leads from the file at `path` to the instance's logs."""
-    return Row(instance, trial, partial(_trace, instance, trial.outcome, reason, path, folder, report))
+    return TrialRow(instance, trial, partial(_trace, instance, trial.outcome, reason, path, folder, report))
 
 
 def _trace(

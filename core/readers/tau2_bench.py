@@ -14,7 +14,7 @@ from flipwatch.core.parsing.transcript import chat_steps
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     ResultTable,
-    Row,
+    TrialRow,
     beside,
     build_table,
     check,
@@ -138,7 +138,7 @@ def _fault(simulation: _Simulation) -> str:
     return as_text((simulation.info or {}).get("error")) or simulation.termination_reason
 
 
-def _row(path: Path, simulation: _Simulation, task: _Task | None, model: str) -> Row:
+def _row(path: Path, simulation: _Simulation, task: _Task | None, model: str) -> TrialRow:
     reward = simulation.reward_info.reward if simulation.reward_info else None
     trial = errored(fault_kind(fault)) if (fault := _fault(simulation)) else rewarded(reward)
     trial.seconds, trial.finished = known(simulation.duration), unix_time(simulation.end_time)
@@ -157,7 +157,7 @@ def _row(path: Path, simulation: _Simulation, task: _Task | None, model: str) ->
     set_tokens(trial, usage)
     trial.cost = known(simulation.agent_cost or None)  # 0 stands for a model that it has no price for
     trace = partial(_trace, simulation, task, Outcome(trial.outcome), {model: usage} if counts else {})
-    return Row(str(simulation.task_id), trial, trace, simulation.trial, arm=model, model=model)
+    return TrialRow(str(simulation.task_id), trial, trace, simulation.trial, arm=model, model=model)
 
 
 def _trace(simulation: _Simulation, task: _Task | None, outcome: Outcome, usage: dict[str, Usage]) -> Trace:

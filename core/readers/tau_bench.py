@@ -13,7 +13,7 @@ from flipwatch.core.parsing.transcript import chat_steps
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     ResultTable,
-    Row,
+    TrialRow,
     build_table,
     check,
     content_digest,
@@ -65,11 +65,11 @@ def count_replies(trial: Trial, messages: list[dict[str, Any]]) -> None:
         trial.digest = digest(as_text(next(filter(None, reversed(replies)), "")))
 
 
-def _row(result: _Result) -> Row:
+def _row(result: _Result) -> TrialRow:
     """The ids of each domain start from 0, and the file does not name its domain."""
     task = (result.info or {}).get("task")
     content = content_digest(task["instruction"]) if isinstance(task, dict) and "instruction" in task else ""
-    return Row(
+    return TrialRow(
         str(result.task_id), _trial(result), partial(_trace, result), result.trial, case_digest=content
     )
 

@@ -12,7 +12,7 @@ from flipwatch.core.model.trace import Trace
 from flipwatch.core.readers.options import ReadOptions
 from flipwatch.core.readers.result_table import (
     ResultTable,
-    Row,
+    TrialRow,
     beside,
     build_table,
     check,
@@ -84,7 +84,7 @@ def read(document: Any, path: Path, options: ReadOptions) -> ResultTable:
     return table
 
 
-def _row(result: _Result, run: int | None, metadata: _Metadata) -> Row:
+def _row(result: _Result, run: int | None, metadata: _Metadata) -> TrialRow:
     if result.is_resolved is None:
         trial = errored(_KINDS.get(result.failure_mode or "", ErrorKind.CRASH))
     else:
@@ -93,7 +93,9 @@ def _row(result: _Result, run: int | None, metadata: _Metadata) -> Row:
     trial.finished = unix_time(result.trial_ended_at)
     set_tokens(trial, Usage(input=result.total_input_tokens or 0, output=result.total_output_tokens or 0))
     arm = "/".join(filter(None, (metadata.agent_name, metadata.model_name)))
-    return Row(result.task_id, trial, partial(_trace, result), run, arm=arm, model=metadata.model_name or "")
+    return TrialRow(
+        result.task_id, trial, partial(_trace, result), run, arm=arm, model=metadata.model_name or ""
+    )
 
 
 def _trace(result: _Result) -> Trace:

@@ -44,7 +44,7 @@ _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_array = msgspec.json.Decoder(list[Raw]).decode
 
 
-class Change(NamedTuple):
+class ChangedValue(NamedTuple):
     """One value that differs between two requests. It is "" on the side that lacks it."""
 
     place: str
@@ -57,15 +57,15 @@ class Distance(NamedTuple):
 
     characters: int = 0  # in words that changed
     times_and_ids: int = 0
-    first: Change = Change("", "", "")  # the first change that is not a time or an id
+    first: ChangedValue = ChangedValue("", "", "")  # the first change that is not a time or an id
 
 
-def json_changes(recorded: str, sent: bytes) -> Iterator[Change]:
+def json_changes(recorded: str, sent: bytes) -> Iterator[ChangedValue]:
     """Yield the values that differ, in order. Text that is not JSON is one value."""
     return _changes(Raw(recorded.encode()), Raw(sent), "", MAX_NESTING)
 
 
-def _changes(old: Raw, new: Raw, place: str, depth: int) -> Iterator[Change]:
+def _changes(old: Raw, new: Raw, place: str, depth: int) -> Iterator[ChangedValue]:
     if old == new:
         return
     openings = bytes(memoryview(old)[:1]) + bytes(memoryview(new)[:1]) if depth else b""
@@ -73,7 +73,7 @@ def _changes(old: Raw, new: Raw, place: str, depth: int) -> Iterator[Change]:
         if openings == b"{{":
             olds, news = _read_object(old), _read_object(new)
             if olds.keys() == news.keys() and list(olds) != list(news):  # a model reads a schema in order
-                yield Change(f"the keys of {place or 'the body'}", ", ".join(olds), ", ".join(news))
+                yield ChangedValue(f"the keys of {place or 'the body'}", ", ".join(olds), ", ".join(news))
             for key in olds | news:
                 inner = f"{place}.{key}" if place else key
                 yield from _changes(olds.get(key, Raw()), news.get(key, Raw()), inner, depth - 1)
@@ -85,9 +85,9 @@ def _changes(old: Raw, new: Raw, place: str, depth: int) -> Iterator[Change]:
                     yield from _changes(one, other, f"{place}[{index}]", depth - 1)
             return
         if openings == b'""':
-            yield Change(place or "the body", msgspec.json.decode(old), msgspec.json.decode(new))
+            yield ChangedValue(place or "the body", msgspec.json.decode(old), msgspec.json.decode(new))
             return
-    yield Change(place or "the body", str(old, errors="replace"), str(new, errors="replace"))
+    yield ChangedValue(place or "the body", str(old, errors="replace"), str(new, errors="replace"))
 
 
 class RequestComparer:
@@ -96,13 +96,13 @@ class RequestComparer:
     def __init__(self, secrets: Secrets | None, volatile: Sequence[str]) -> None:
         self._secrets, self._volatile = secrets, volatile
 
-    def relevant(self, changes: Iterator[Change]) -> Iterator[Change]:
+    def relevant(self, changes: Iterator[ChangedValue]) -> Iterator[ChangedValue]:
         for place, recorded, sent in changes:
             cleaned = self._secrets.clean_text(sent) if self._secrets else sent  # as the recording was
             if self.mask(recorded) != self.mask(cleaned):
-                yield Change(place, recorded, cleaned)
+                yield ChangedValue(place, recorded, cleaned)
 
-    def distance(self, changes: Iterator[Change], give_up_past: float) -> Distance:
+    def distance(self, changes: Iterator[ChangedValue], give_up_past: float) -> Distance:
         """Stop counting once more than `give_up_past` characters have changed."""
         characters, free, first = 0, 0, None
         for change in self.relevant(changes):
@@ -125,7 +125,7 @@ class RequestComparer:
         return text
 
 
-def excerpt(call: int, change: Change, *, skip_free: bool = True) -> RequestDifference:
+def excerpt(call: int, change: ChangedValue, *, skip_free: bool = True) -> RequestDifference:
     """Cut a change down to the text around it. `skip_free` passes over times and ids that come first."""
     old, new = change.recorded, change.sent
     if skip_free:

@@ -27,7 +27,7 @@ from flipwatch.core.model.trial_error import TrialError, bad_reply
 from flipwatch.core.parsing.documents import too_deep
 from flipwatch.core.processes import worker
 from flipwatch.core.processes.child import Child
-from flipwatch.core.processes.fork_server import Fork, ForkServer
+from flipwatch.core.processes.fork_server import ForkedChild, ForkServer
 from flipwatch.core.runtime.context import TrialContext
 from flipwatch.core.runtime.programs import source_watch
 from flipwatch.core.runtime.proxy import open_endpoint
@@ -84,7 +84,7 @@ class _Worker:
     server: ForkServer | None
     run: int = 1  # the highest that it has forked for
     users: int = 0
-    forks: dict[str, tuple[Fork, ProxyEndpoint]] = field(default_factory=dict)  # by source address
+    forks: dict[str, tuple[ForkedChild, ProxyEndpoint]] = field(default_factory=dict)  # by source address
 
     def route(self, address: str, port: int) -> ProxyEndpoint | None:
         """Return the endpoint of the fork that made a connection to the address that it inherited."""

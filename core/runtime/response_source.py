@@ -10,7 +10,7 @@ from flipwatch.core.model.records import ErrorKind
 from flipwatch.core.model.trace import ABANDONED, Fixture, Replay, RequestDifference
 from flipwatch.core.model.trial_error import TrialError
 from flipwatch.core.providers.wire import is_model_call
-from flipwatch.core.runtime.differences import Change, Distance, RequestComparer, excerpt, json_changes
+from flipwatch.core.runtime.differences import ChangedValue, Distance, RequestComparer, excerpt, json_changes
 from flipwatch.core.runtime.sent_request import SentRequest
 from flipwatch.core.runtime.stored_requests import RequestReader
 from flipwatch.core.secrets import Secrets
@@ -121,7 +121,7 @@ class ResponseSource:
         places = [place for place, each in own.items() if request.service or _endpoint(each.path) == endpoint]
         if places and own[places[0]].request is None:
             unknown = "the body, of which a version-1 fixture keeps only a digest"
-            return places[0], Distance(1, 0, Change(unknown, own[places[0]].asked, ""))
+            return places[0], Distance(1, 0, ChangedValue(unknown, own[places[0]].asked, ""))
         return self._nearest(places, request, comparer) if places else (None, Distance())
 
     def _nearest(
@@ -145,9 +145,9 @@ class ResponseSource:
                 best, best_gap, closest = place, gap, distance
         return best, closest
 
-    def _changes(self, place: int, request: SentRequest) -> Iterator[Change]:
+    def _changes(self, place: int, request: SentRequest) -> Iterator[ChangedValue]:
         if (path := self._fixtures[place].path) != request.path:
-            yield Change("the path", path, request.path)
+            yield ChangedValue("the path", path, request.path)
         yield from json_changes(self._requests.text(place), request.body)
 
 

@@ -33,6 +33,8 @@ class TrialSettings(Struct, frozen=True):
 
 
 class _Closable(Protocol):
+    """A resource that is closed with its harness."""
+
     async def close(self) -> None: ...
 
 

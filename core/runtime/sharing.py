@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from flipwatch.core.model.trace import Fixture, RequestDifference
-from flipwatch.core.runtime.differences import TIME, Change, RequestComparer, excerpt, json_changes
+from flipwatch.core.runtime.differences import TIME, ChangedValue, RequestComparer, excerpt, json_changes
 from flipwatch.core.runtime.response_source import is_same_call
 from flipwatch.core.runtime.stored_requests import RequestReader
 
@@ -86,9 +86,9 @@ class _Comparison:
                 self.pairs[place] = same[0]
                 del unused[same[0]]
 
-    def changes(self, old: int, new: int) -> Iterator[Change]:
+    def changes(self, old: int, new: int) -> Iterator[ChangedValue]:
         if self._earlier[old].path != self._later[new].path:
-            yield Change("the path", self._earlier[old].path, self._later[new].path)
+            yield ChangedValue("the path", self._earlier[old].path, self._later[new].path)
         body = self._new_texts.text(new).encode()
         yield from self.comparer.relevant(json_changes(self._old_texts.text(old), body))
 

@@ -10,7 +10,7 @@ import numpy as np
 from flipwatch.core.model.records import Interval
 from flipwatch.core.stats.arrays import Bools, Floats, Ints, ratio
 from flipwatch.core.stats.distributions import beta_quantile, chi2_tail, t_critical, t_tails
-from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.stats.reliability import CaseStats
 from flipwatch.core.stats.significance import normal_tails
 
 NORMAL = NormalDist()
@@ -82,8 +82,8 @@ class Difference:
 
     noise: Noise
     cases: Bools
-    baseline: Fold
-    candidate: Fold
+    baseline: CaseStats
+    candidate: CaseStats
     by_case: Floats  # 0 outside `cases`, as are the next two
     case_variances: Floats
     case_weights: Floats  # the share of a case's mean that one trial makes up
@@ -98,19 +98,19 @@ class Difference:
 
         `weights` are for adaptive allocation: 1 / the chance that a pair of trials was run, 0 if it was not.
         """
-        folds = Fold.of(before), Fold.of(after)
-        if not (cases := (folds[0].count > 0) & (folds[1].count > 0)).any():
+        per_arm = CaseStats.of(before), CaseStats.of(after)
+        if not (cases := (per_arm[0].count > 0) & (per_arm[1].count > 0)).any():
             return None
-        count, runs = int(np.count_nonzero(cases)), np.minimum(folds[0].count, folds[1].count)
-        by_case, case_weights = folds[1].mean - folds[0].mean, ratio(1, runs, 0)
-        parts = np.array([_variance_of_mean(fold) for fold in folds]) * cases
-        freedoms = np.array([fold.count - 1 for fold in folds])
+        count, runs = int(np.count_nonzero(cases)), np.minimum(per_arm[0].count, per_arm[1].count)
+        by_case, case_weights = per_arm[1].mean - per_arm[0].mean, ratio(1, runs, 0)
+        parts = np.array([_variance_of_mean(by_case) for by_case in per_arm]) * cases
+        freedoms = np.array([by_case.count - 1 for by_case in per_arm])
         baseline_share = float(parts[0].sum() / parts.sum()) if parts.any() else 0.5
-        sides = [(before, folds[0], -1), (after, folds[1], 1)]
+        sides = [(before, per_arm[0], -1), (after, per_arm[1], 1)]
         if paired:
             changes = after - before if weights is None else np.where(weights, (after - before) * weights, 0)
-            pairs = Fold.of(changes)
-            matched = pairs.count == np.maximum(folds[0].count, folds[1].count)
+            pairs = CaseStats.of(changes)
+            matched = pairs.count == np.maximum(per_arm[0].count, per_arm[1].count)
             if weights is not None:
                 matched, runs, sides = pairs.count > 0, pairs.count, [(changes, pairs, 1)]
                 by_case = np.where(matched, pairs.mean, by_case)
@@ -125,12 +125,12 @@ class Difference:
         if verdicts:
             noise = replace(noise, least_variance=1 / trials**2)
         else:
-            noise = _of_numbers(noise, parts, freedoms, float(np.abs(by_case).max()), folds[0], cases)
+            noise = _of_numbers(noise, parts, freedoms, float(np.abs(by_case).max()), per_arm[0], cases)
         by_runs = _from_run_means(noise, sides, cases) if count > 1 else None
         return cls(
             by_runs or noise,
             cases,
-            *folds,
+            *per_arm,
             by_case,
             parts.sum(axis=0),
             case_weights,
@@ -145,16 +145,18 @@ class Difference:
     @property
     def runs(self) -> tuple[int, int]:
         """Those of the median case, in the baseline and in the candidate."""
-        before, after = (int(np.median(fold.count[self.cases])) for fold in (self.baseline, self.candidate))
+        before, after = (
+            int(np.median(by_case.count[self.cases])) for by_case in (self.baseline, self.candidate)
+        )
         return before, after
 
 
-def _variance_of_mean(fold: Fold) -> Floats:
-    return ratio(fold.squares, fold.count * (fold.count - 1), 0)
+def _variance_of_mean(by_case: CaseStats) -> Floats:
+    return ratio(by_case.squares, by_case.count * (by_case.count - 1), 0)
 
 
 def _of_numbers(
-    noise: Noise, parts: Floats, freedoms: Ints, largest: float, baseline: Fold, cases: Bools
+    noise: Noise, parts: Floats, freedoms: Ints, largest: float, baseline: CaseStats, cases: Bools
 ) -> Noise:
     """Add Satterthwaite's degrees of freedom, and the size of a collapse: that of a typical value."""
     squares = np.square(baseline.mean[cases]) + baseline.squares[cases] / baseline.count[cases]
@@ -165,16 +167,16 @@ def _of_numbers(
     return replace(noise, freedom=1 / float(ratio(np.square(shares), freedoms, 0).sum()))
 
 
-def _from_run_means(noise: Noise, sides: list[tuple[Floats, Fold, int]], cases: Bools) -> Noise | None:
+def _from_run_means(noise: Noise, sides: list[tuple[Floats, CaseStats, int]], cases: Bools) -> Noise | None:
     """The noise as whole runs show it, if that is significantly more than single trials account for."""
     shifts, freedom = np.zeros(sides[0][0].shape[1]), inf
-    for values, fold, sign in sides:
-        distances = values[cases] - fold.mean[cases, None]
+    for values, by_case, sign in sides:
+        distances = values[cases] - by_case.mean[cases, None]
         absent = np.isnan(distances)
         if (runs := int(np.count_nonzero(~absent.all(axis=0)))) < 2:
             return None
         distances[absent] = 0
-        by_run = np.einsum("cr,c->r", distances, 1 / fold.count[cases]) / len(distances)
+        by_run = np.einsum("cr,c->r", distances, 1 / by_case.count[cases]) / len(distances)
         shifts, freedom = shifts + sign * by_run * sqrt(runs / (runs - 1)), min(freedom, runs - 1)
     variance = float(np.square(shifts).sum())
     least = 1 + NORMAL.inv_cdf(1 - UNSTEADY_LEVEL) * sqrt(2 / freedom)  # under χ²'s own, and needs no scipy

@@ -12,7 +12,7 @@ from flipwatch.core.stats.intervals import exact_binomial, padded_rate
 
 
 @dataclass(frozen=True)
-class Fold:
+class CaseStats:
     """The count, mean and spread of each case's values."""
 
     count: Ints
@@ -20,7 +20,7 @@ class Fold:
     squares: Floats  # the sum of squared distances from that mean
 
     @classmethod
-    def of(cls, values: Floats) -> "Fold":
+    def of(cls, values: Floats) -> "CaseStats":
         """From [case, run], with NaN for no value."""
         present = ~np.isnan(values)
         count = present.sum(axis=1)
@@ -29,7 +29,7 @@ class Fold:
         return cls(count, mean, np.einsum("cr,cr->c", distance, distance))
 
     @classmethod
-    def of_verdicts(cls, passed: Ints, graded: Ints) -> "Fold":
+    def of_verdicts(cls, passed: Ints, graded: Ints) -> "CaseStats":
         return cls(graded, ratio(passed, graded), ratio(passed * (graded - passed), graded, 0))
 
     def run_variance(self) -> float | None:

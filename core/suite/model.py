@@ -70,9 +70,6 @@ class Suite:
     def checks_for(self, case: Case) -> list[Check]:
         return self.checks + self.own_checks.get(case.id, [])
 
-    def parts(self) -> Iterator[tuple[str, Component]]:
-        return self.components()
-
     def components(self) -> Iterator[tuple[str, Component]]:
         """Every arm and check, with its place."""
         yield from ((f"arms.{name}", arm) for name, arm in self.arms.items())

@@ -13,7 +13,7 @@ from flipwatch.core.model.rule import Metric
 from flipwatch.core.model.summary import TrialRef
 from flipwatch.core.stats.arrays import Bools, Floats, Ints
 from flipwatch.core.stats.draws import Rounds
-from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.stats.reliability import CaseStats
 from flipwatch.core.stats.score_sequence import score_track
 from flipwatch.core.stats.sequence import Sequence, Track
 from flipwatch.core.summary.observations import Observations, first_shared_runs
@@ -54,7 +54,7 @@ class Analysis:
         self.scheduled = self.design.from_suite and self.design.runs is not None
         self.adaptive = any((chances < 1).any() for chances in results.chances.values())
         self.ran_out = self.progress.status == "complete" and not self.progress.ended_early
-        self._folds: dict[tuple[Metric, int], Fold] = {}
+        self._per_arm: dict[tuple[Metric, int], CaseStats] = {}
         self._rounds: dict[tuple[int, int], Rounds] = {}
 
     @property
@@ -116,12 +116,12 @@ class Analysis:
     def measure(self, metric: Metric, outcomes: Grid, rows: Ints) -> Floats:
         return measure(self.results.trials, metric, outcomes, rows)
 
-    def fold(self, metric: Metric, arm: int) -> Fold:
+    def case_stats(self, metric: Metric, arm: int) -> CaseStats:
         if metric == "pass":
-            return Fold.of_verdicts(self.tally.passed[arm], self.tally.graded[arm])
-        if (metric, arm) not in self._folds:
-            self._folds[metric, arm] = Fold.of(self.values(metric, arm))
-        return self._folds[metric, arm]
+            return CaseStats.of_verdicts(self.tally.passed[arm], self.tally.graded[arm])
+        if (metric, arm) not in self._per_arm:
+            self._per_arm[metric, arm] = CaseStats.of(self.values(metric, arm))
+        return self._per_arm[metric, arm]
 
     @cached_property
     def steps(self) -> int:

@@ -7,7 +7,7 @@ from flipwatch.core.model.records import ErrorKind, Flag, Interval, Outcome
 from flipwatch.core.model.summary import ArmSummary, CaseCount, Layers, TrialRef
 from flipwatch.core.stats.arrays import known, mean_of, number, ratio, sd_of
 from flipwatch.core.stats.intervals import including, standard_error
-from flipwatch.core.stats.reliability import Fold, all_of_k, disagreement, flip_interval, reached_by
+from flipwatch.core.stats.reliability import CaseStats, all_of_k, disagreement, flip_interval, reached_by
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.costs import arm_cost, percentiles
 from flipwatch.core.summary.estimates import arm_mean, estimate, families
@@ -58,7 +58,9 @@ def gate_figures(analysis: Analysis, arm: int) -> ArmSummary:
         control=control(analysis, arm),
         gate=Gate("undecided", []),
     )
-    summary.pass_rate = mean_of(analysis.fold("pass", arm).mean) if analysis.design.scoring else summary.mean
+    summary.pass_rate = (
+        mean_of(analysis.case_stats("pass", arm).mean) if analysis.design.scoring else summary.mean
+    )
     _counts(summary, analysis, arm)
     return summary
 
@@ -141,15 +143,15 @@ def _bounds(analysis: Analysis, arm: int, mean: float | None) -> Interval | None
 
 def _spread(summary: ArmSummary, analysis: Analysis, arm: int) -> None:
     metric = headline_metric(analysis.design)
-    fold = analysis.fold(metric, arm)
-    run, case = fold.run_variance(), fold.case_variance()
+    by_case = analysis.case_stats(metric, arm)
+    run, case = by_case.run_variance(), by_case.case_variance()
     if run is not None and case is not None:
-        runs = fold.count.sum() / np.count_nonzero(fold.count)
+        runs = by_case.count.sum() / np.count_nonzero(by_case.count)
         share = number(ratio(run / runs, run / runs + case))
         summary.layers = Layers(run, case, "runs" if run / runs > case else "cases", share)
     if analysis.adaptive:  # its rounds hold different cases, so their means do not compare
         return
-    by_run = Fold.of(analysis.values(metric, arm).T).mean
+    by_run = CaseStats.of(analysis.values(metric, arm).T).mean
     summary.run_means = [None if mean != mean else mean for mean in by_run.tolist()]
     waiting = (analysis.grid[arm] < Outcome.ERROR.value).any(axis=0) & analysis.scheduled
     summary.run_sd = sd_of(by_run[~waiting])

@@ -9,7 +9,7 @@ from flipwatch.core.model.records import Interval
 from flipwatch.core.model.rule import Metric
 from flipwatch.core.stats import intervals, significance
 from flipwatch.core.stats.arrays import Floats, known, mean_of
-from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.stats.reliability import CaseStats
 from flipwatch.core.summary.analysis import Analysis
 
 Shape = Literal["paired", "one case", "unpaired"]
@@ -28,14 +28,14 @@ class Contrast:
     @classmethod
     def of(cls, metric: Metric, before: Floats, after: Floats) -> "Contrast":
         """From each arm's values [case, run], with NaN for none."""
-        folds = Fold.of(before), Fold.of(after)
-        if np.count_nonzero(shared := folds[0].count * folds[1].count > 0) != 1:
-            return cls.of_cases(metric, *folds)
+        per_arm = CaseStats.of(before), CaseStats.of(after)
+        if np.count_nonzero(shared := per_arm[0].count * per_arm[1].count > 0) != 1:
+            return cls.of_cases(metric, *per_arm)
         before, after = known(before[shared]), known(after[shared])
         return cls(metric, "one case", before, after, min(len(before), len(after)))
 
     @classmethod
-    def of_cases(cls, metric: Metric, before: Fold, after: Fold) -> "Contrast":
+    def of_cases(cls, metric: Metric, before: CaseStats, after: CaseStats) -> "Contrast":
         runs = np.minimum(before.count, after.count)
         if (shared := runs > 0).any():
             return cls(
@@ -87,7 +87,7 @@ class Contrast:
 def contrast(analysis: Analysis, metric: Metric, arm: int) -> Contrast:
     """Over every run of the cases that may be compared, with errors left out."""
     comparable = analysis.observations.comparable
-    before, after = analysis.fold(metric, 0), analysis.fold(metric, arm)
+    before, after = analysis.case_stats(metric, 0), analysis.case_stats(metric, arm)
     if comparable.all() and np.count_nonzero(before.count * after.count) != 1:
         return Contrast.of_cases(metric, before, after)
     return Contrast.of(

@@ -74,10 +74,10 @@ def _fixed_interval(analysis: Analysis, metric: Metric, arm: int) -> tuple[Inter
 
     Like the sequence, it allows for every trial with no result having been the worst, or the best.
     """
-    fold = analysis.fold(metric, arm)
-    cases = fold.count > 0
+    by_case = analysis.case_stats(metric, arm)
+    cases = by_case.count > 0
     values = analysis.values(metric, arm)[cases]
-    seen, mean = known(values), float(fold.mean[cases].mean())
+    seen, mean = known(values), float(by_case.mean[cases].mean())
     least, most = (0.0, 1.0) if metric == "pass" else (float(seen.min()), float(seen.max()))
     unsteady = False
     if len(values) == 1:
@@ -88,8 +88,8 @@ def _fixed_interval(analysis: Analysis, metric: Metric, arm: int) -> tuple[Inter
         assert spread
         noise = replace(spread.noise, mean=mean, least_variance=PHANTOM_FLIPS * spread.noise.least_variance)
         span, unsteady = noise.interval(ALPHA / 2), spread.unsteady
-    elif variance := fold.run_variance():
-        error = sqrt(variance * (1 / fold.count[cases]).sum()) / len(values)
+    elif variance := by_case.run_variance():
+        error = sqrt(variance * (1 / by_case.count[cases]).sum()) / len(values)
         below, above = skewed_widths(seen, error, len(seen) - len(values))
         span = within_bounds((mean - below, mean + above), seen)
     else:
@@ -97,8 +97,8 @@ def _fixed_interval(analysis: Analysis, metric: Metric, arm: int) -> tuple[Inter
     if span is None:
         return None, False
     finished = analysis.tally.finished[arm]
-    lost = ratio(finished - fold.count, finished, 0) / np.count_nonzero(finished)
-    means = np.where(cases, fold.mean, mean)
+    lost = ratio(finished - by_case.count, finished, 0) / np.count_nonzero(finished)
+    means = np.where(cases, by_case.mean, mean)
     low, high = span[0] - float(lost @ (means - least)), span[1] + float(lost @ (most - means))
     return ((max(0.0, low), min(1.0, high)) if metric == "pass" else (low, high)), unsteady
 

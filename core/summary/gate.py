@@ -311,7 +311,9 @@ class _ComparisonChecks(_Checks):
         for name in self.comparison.broken_families:
             message = f"{self.name} broke {_family_name(self.design, name)}"
             cases = self.analysis.families[name]
-            before, after = (mean_of(self.analysis.fold("pass", arm).mean[cases]) for arm in (0, self.arm))
+            before, after = (
+                mean_of(self.analysis.case_stats("pass", arm).mean[cases]) for arm in (0, self.arm)
+            )
             if self.comparison.metric == "pass" and (family := figures.get(name)):
                 message += (
                     f": {self.scale.value(family.baseline)} became {self.scale.value(family.candidate)}"
@@ -367,7 +369,7 @@ class _ComparisonChecks(_Checks):
 
     def _cases_without_result(self, wanted: Bools) -> Iterator[Reason]:
         """Those in which the candidate lacks most of the results that could have shown them broken."""
-        before, after = (self.analysis.fold(self.comparison.metric, arm).count for arm in (0, self.arm))
+        before, after = (self.analysis.case_stats(self.comparison.metric, arm).count for arm in (0, self.arm))
         ran_before, ran = self.tally.finished[0], self.tally.finished[self.arm]
         wanted = wanted & (before > 0) & (ran > 0)
         blank = wanted & (after == 0)

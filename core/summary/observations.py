@@ -13,7 +13,7 @@ from flipwatch.core.model.rule import Metric
 from flipwatch.core.stats.arrays import Bools, Floats, Ints, mean_of
 from flipwatch.core.stats.difference import Difference
 from flipwatch.core.stats.draws import drawn
-from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.stats.reliability import CaseStats
 from flipwatch.core.summary.stopping import good_sign, has_stored_baseline, stated_margin
 from flipwatch.core.summary.tally import Grid
 
@@ -108,7 +108,7 @@ class Observations:
             runs, rule = self.planned_runs(0)[0], self.design.rule
             if rule.stop_early and self.interleaved:
                 runs = min(runs, rule.min_runs)
-            means = Fold.of(self.values(metric, 0)[self.comparable, :runs]).mean
+            means = CaseStats.of(self.values(metric, 0)[self.comparable, :runs]).mean
             self._typical[metric] = abs(mean_of(means) or 0.0)
         return self._typical[metric]
 

@@ -18,13 +18,13 @@ def rank(analysis: Analysis, arms: list[ArmSummary], comparisons: list[Compariso
     if len(measured) < FEWEST_ARMS:
         return None
     metric = headline_metric(analysis.design)
-    folds = {arm: analysis.fold(metric, arm) for arm in measured}
-    common = np.logical_and.reduce([fold.count > 0 for fold in folds.values()])
+    per_arm = {arm: analysis.case_stats(metric, arm) for arm in measured}
+    common = np.logical_and.reduce([by_case.count > 0 for by_case in per_arm.values()])
     common &= analysis.observations.comparable
     if not common.any():
         return None
     sign = good_sign(analysis.design, metric)
-    means = {arm: float(fold.mean[common].mean()) for arm, fold in folds.items()}
+    means = {arm: float(by_case.mean[common].mean()) for arm, by_case in per_arm.items()}
     merits = {arm: sign * float(f"{mean:.12g}") for arm, mean in means.items()}  # rounding breaks no tie
     order = sorted(measured, key=lambda arm: -merits[arm])
     ranked = [

@@ -9,7 +9,7 @@ from flipwatch.core.model.summary import ArmSummary, BestOf, Gain, Gap, ScoreSum
 from flipwatch.core.stats import ranking
 from flipwatch.core.stats.arrays import Floats, known, mean_of, number, ratio, sd_of
 from flipwatch.core.stats.best_of import best_of
-from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.stats.reliability import CaseStats
 from flipwatch.core.summary.analysis import Analysis
 from flipwatch.core.summary.costs import trial_cost
 from flipwatch.core.summary.stopping import good_sign
@@ -47,7 +47,7 @@ def _run_scores(analysis: Analysis, arm: int) -> Floats:
     values = analysis.values("score", arm)
     if len(known(case_means)) == 1:
         return known(values)
-    return known(Fold.of((values - case_means[:, None]).T).mean) + mean
+    return known(CaseStats.of((values - case_means[:, None]).T).mean) + mean
 
 
 def _median_sd(arms: Iterable[Floats]) -> float | None:

@@ -40,7 +40,7 @@ def control(file: str | None, yes: bool, **given: Any) -> None:
 @options.experiment_file
 @options.output_file
 def fixtures(file: str | None, out: Path | None) -> None:
-    """Export an experiment's recorded responses, to keep in a repository."""
+    """Export recorded responses, to keep in a repository."""
     from flipwatch.core.runner.recordings import export
     from flipwatch.core.store.experiment import ExperimentFile
     from flipwatch.core.store.home import latest

@@ -34,7 +34,7 @@ _BAR = 10  # characters
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def fork(file: str | None, as_json: bool, yes: bool, **given: Any) -> None:
-    """Find the call that decides a failing trial, or test a fix from there."""
+    """Find the call that decides a failure, or test a fix."""
     from flipwatch.core.explain.fork_findings import ForkFindings
     from flipwatch.core.explain.fork_target import find_target
     from flipwatch.core.model.forks import ForkRequest

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with each output in full.")
 @reads_results
 def select(load: Callable[[], "Source | None"], as_json: bool) -> None:
-    """Name the best compliant attempt, and show what more attempts buy.
+    """Name the best attempt, and show what more attempts buy.
 
     Exits 3 when a case has no compliant attempt.
     """

@@ -6,7 +6,7 @@ from scipy import stats
 
 from flipwatch.core.stats import ranking
 from flipwatch.core.stats.best_of import best_of
-from flipwatch.core.stats.reliability import Fold
+from flipwatch.core.stats.reliability import CaseStats
 
 
 def wrong_by_enumeration(stronger, weaker, k):
@@ -72,7 +72,7 @@ def test_best_of_k_agrees_with_enumeration():
 
 def test_the_variance_split_agrees_with_an_analysis_of_variance():
     groups = [[1.0, 2.0, 4.0], [7.0, 9.0], [3.0, 3.0, 5.0]]
-    fold = Fold.of(np.array([[*group, np.nan][:3] for group in groups]))
+    fold = CaseStats.of(np.array([[*group, np.nan][:3] for group in groups]))
     run = (14 / 3 + 2 + 8 / 3) / 5
     between = stats.f_oneway(*groups).statistic * run
     assert fold.run_variance() == pytest.approx(run)

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import flipwatch
+from flipwatch.core.explain.forks import fork_report
+from flipwatch.core.model.forks import ForkRequest
 from flipwatch.core.model.records import Stage
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.store.writer import Writer
@@ -78,3 +80,22 @@ def test_every_commit_is_synced_whatever_sqlite_defaults_to(old, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", unsynced)
     with closing(Writer.reopen(old)):
         assert opened[-1].execute("PRAGMA synchronous").fetchone() == (2,)
+
+
+def test_the_second_format_opens_whole(tmp_path):
+    path = Path(shutil.copy(HERE / "version-2.flipwatch", tmp_path))
+    summary = flipwatch.report(path)
+    assert [(arm.trials, arm.passed, arm.errors, arm.sev1) for arm in summary.arms] == [
+        (21, 13, 1, 0),
+        (21, 12, 1, 1),
+    ]
+    assert (summary.decision, summary.arms[0].stored, summary.arms[1].control.replays) == (
+        "blocked",
+        "main.flipwatch",
+        21,
+    )
+    with ExperimentFile(path) as experiment:
+        results = experiment.results
+        assert (results.spend.calls, results.spend.shared_calls, len(results.forks)) == (304, 3, 45)
+        assert (experiment.trace(1, 0, 1).calls, len(experiment.fixtures(1, 0, 1))) == (7, 8)
+        assert fork_report(experiment, ForkRequest(case="double-charge")).deciding_call == 3
