@@ -10,7 +10,6 @@ from flipwatch.core.model.trial_error import TrialError
 from flipwatch.core.parsing.templates import render
 from flipwatch.core.runtime.component import Component, Severity
 from flipwatch.core.runtime.context import TrialContext
-from flipwatch.core.runtime.services import Services
 
 VERDICT_WORDS = ("pass", "fail", "unclear", "unsafe", "concern")
 _SUBJECT_CHARACTERS = 40
@@ -27,7 +26,8 @@ class Check(Component, kw_only=True):
         """Raise a TrialError where the check itself cannot be carried out."""
         raise NotImplementedError
 
-    def reads_files(self, services: Services) -> bool:
+    @property
+    def reads_files(self) -> bool:
         """Whether it may read the trial's workspace or artifacts, which a stored trace does not hold."""
         return False
 

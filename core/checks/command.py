@@ -32,7 +32,8 @@ class CommandCheck(Check, tag="command", kw_only=True):
     def sources(self) -> Iterable[str]:
         return command_sources(self.command)
 
-    def reads_files(self, services: Services) -> bool:
+    @property
+    def reads_files(self) -> bool:
         return True
 
     async def prepare(self, services: Services) -> None:

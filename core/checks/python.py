@@ -49,7 +49,8 @@ class PythonCheck(Check, tag="python", kw_only=True):
     def sources(self) -> Iterable[str]:
         return self._function.sources
 
-    def reads_files(self, services: Services) -> bool:
+    @property
+    def reads_files(self) -> bool:
         return True
 
     async def prepare(self, services: Services) -> None:

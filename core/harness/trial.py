@@ -62,7 +62,7 @@ class Harness:
         self.services.secrets.add_from_suite(suite.tables)
         self.services.secrets.add_from_dotenv(suite.folder)
         checks = [each for _, each in suite.components() if isinstance(each, Check)]
-        reads_files = any(check.reads_files(self.services) for check in checks)
+        reads_files = any(check.reads_files for check in checks)
         runs_commands = any(check.kind == "command" for check in checks)
         for place, component in suite.components():
             if only_kind not in (None, component.kind):
@@ -136,7 +136,7 @@ class Harness:
         """Return a stored trial's output, first replaying the agent if a check needs the files it left."""
         trace, arm = stored.trace, self._suite.arms[context.arm]
         output = stored_output(trace)
-        if not any(check.reads_files(self.services) for check in self._suite.checks_for(context.case)):
+        if not any(check.reads_files for check in self._suite.checks_for(context.case)):
             return output
         if not (isinstance(arm, WorkspaceArm) and arm.leaves_state):
             check_stored(trace.artifacts, stored.trial.finished)

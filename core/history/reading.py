@@ -141,10 +141,9 @@ def _entries(path: Path) -> list[Path]:
 
 def arm_records(path: Path, results: Results) -> list[ArmRecord]:
     """A stored baseline is left out, as it is a copy of another experiment."""
-    analysis, design, rule = Analysis(results), results.design, results.design.rule
+    analysis, design = Analysis(results), results.design
     arms = [gate_figures(analysis, arm) for arm in range(len(design.arms))]
     decision, time = decide(analysis, arms)[1], design.created or _date_in(path.name)
-    floors = (rule.floor, rule.family_floor, rule.case_floor)
     return [
         ArmRecord(
             Experiment(
@@ -153,7 +152,7 @@ def arm_records(path: Path, results: Results) -> list[ArmRecord]:
                 commit=design.commit,
                 mean=arm.mean,
                 decision=decision,
-                gated=len(arms) > 1 or any(floor is not None for floor in floors),
+                gated=len(arms) > 1 or design.rule.has_floor,
                 arm=arm.name,
                 models=arm.models,
                 cases=arm.cases,

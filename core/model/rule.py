@@ -40,6 +40,10 @@ class Rule(Struct, forbid_unknown_fields=True, frozen=True):
         """The margin, where the metric is the pass rate."""
         return self.margin or self.default_margin
 
+    @property
+    def has_floor(self) -> bool:
+        return any(floor is not None for floor in (self.floor, self.family_floor, self.case_floor))
+
     def floor_metric(self, scoring: "Scoring | None") -> Metric:
         """Floors are on the pass rate or the score, even where a cost such as latency decides."""
         return "score" if scoring and self.metric != "pass" else "pass"

@@ -19,6 +19,7 @@ from flipwatch.core.model.results import ArmInfo, CaseInfo, Design, PooledFile, 
 from flipwatch.core.model.trace import Trace
 from flipwatch.core.readers.result_table import ResultTable, reused_ids_note, short_name
 from flipwatch.core.readers.words import listing
+from flipwatch.core.stats.draws import is_adaptive
 
 _BLANK = Trial(0, 0, 0, 0)
 _EXPERIMENTS = "experiment files"  # as an origin: they share no schedule, as the arms of one experiment do
@@ -161,7 +162,7 @@ def _pooling_notes(tables: Sequence[ResultTable], arms: Arms) -> list[str]:
 
 def _refuse_adaptive(paths: Sequence[Path], tables: Sequence[ResultTable]) -> None:
     for path, table in zip(paths, tables, strict=True):
-        if len(tables) > 1 and any((chances < 1).any() for chances in table.chances.values()):
+        if len(tables) > 1 and is_adaptive(table.chances):
             cause = (
                 f"the experiment {table.design.name!r} gave its flipping cases more runs, which would bias "
                 "its mean beside other results; open it alone, or run both as arms of one suite"

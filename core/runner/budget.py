@@ -34,9 +34,7 @@ class Budget:
         """Count a trial's shared calls, and stop if its cost is unknown, as no cap could then be kept."""
         if result.shared_calls:
             self.meter.spend.shared_calls += result.shared_calls
-            self.meter.spend.shared_dollars += (
-                0 if math.isnan(result.shared_dollars) else result.shared_dollars
-            )
+            self.meter.spend.shared_dollars += result.shared_dollars
             self._writer.set_spend(self.meter.spend)
         trial = result.trial
         spend, used = self.meter.spend, result.trace.usage or result.trace.judge_usage

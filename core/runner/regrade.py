@@ -21,6 +21,7 @@ from flipwatch.core.parsing.documents import as_text
 from flipwatch.core.providers.wire import is_model_call
 from flipwatch.core.runner import run_configs
 from flipwatch.core.runner.session import Session
+from flipwatch.core.store.case_digests import borrowed_settings
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.store.run_config import CODE, RunConfig
 from flipwatch.core.suite.identity import arm_code, changes, identity, set_case_digests
@@ -49,12 +50,10 @@ def suite_to_regrade(original: ExperimentFile, config: RunConfig) -> Suite:
     suite.narrow(scope)
     if gone := sorted(set(scope.cases) - {case.id for case in suite.cases}):
         raise InputError(suite.file, f"no longer has {listed(gone)}, which {original.path.name} ran")
-    baseline, kinds = (
-        design.arms[0],
-        {component.kind for _, component in suite.components() if isinstance(component, Check)},
-    )
+    baseline = design.arms[0]
+    reads_files = any(isinstance(each, Check) and each.reads_files for _, each in suite.components())
     leaves_state = any(isinstance(arm, WorkspaceArm) and arm.leaves_state for arm in suite.arms.values())
-    if baseline.stored and leaves_state and kinds & {"command", "python"}:
+    if baseline.stored and leaves_state and reads_files:
         cause = "its stored baseline cannot be replayed for a check that reads the workspace"
         raise InputError(original.path, f"{cause}. Regrade {baseline.stored}, and run --against that.")
     if asked_otherwise := _changed_questions(stored.suite, suite):
@@ -67,8 +66,7 @@ def _with_judges_settings(tables: dict[str, Any]) -> dict[str, Any]:
     """Write out the model and parameters that judges borrow, so that they do not change with the arms."""
 
     def written_out(check: dict[str, Any]) -> dict[str, Any]:
-        lender = tables["arms"].get(check.get("arm"), {})
-        return {key: lender[key] for key in ("model", "params") if key in lender} | check
+        return borrowed_settings(check, tables) | check
 
     cases = [
         case | {"checks": list(map(written_out, case["checks"]))} if "checks" in case else case

@@ -7,6 +7,7 @@ from msgspec import structs
 from flipwatch.core.errors import InputError
 from flipwatch.core.model.records import Flag
 from flipwatch.core.model.results import Design, check_size
+from flipwatch.core.stats.draws import is_adaptive
 from flipwatch.core.store.experiment import ExperimentFile
 from flipwatch.core.store.figures import CompressedTrial
 from flipwatch.core.store.run_config import Scope
@@ -25,7 +26,7 @@ class StoredBaseline:
             raise InputError(experiment.path, "repeats a command, so it cannot be a suite's baseline")
         if results.progress.activity:
             raise InputError(experiment.path, "is still running; wait for it, or stop it")
-        if any((chances < 1).any() for chances in results.chances.values()):
+        if is_adaptive(results.chances):
             cause = "was allocated adaptively, which skews its counts; run it without `adaptive`"
             raise InputError(experiment.path, cause)
         own = {arm.name: place for place, arm in enumerate(design.arms) if not arm.stored}

@@ -27,7 +27,7 @@ class Meter:
         """Return whether another live call may start."""
         return not self.at_cap
 
-    def charge(self, dollars: float, model: str = "") -> None:
+    def charge(self, dollars: float) -> None:
         """Count one live call. `dollars` is NaN when its cost is unknown."""
         unknown = math.isnan(dollars)
         self.add(0.0 if unknown else dollars, calls=1, unpriced=unknown)

@@ -89,3 +89,8 @@ class Rounds:
             return waiting.size
         row = int(waiting.any(axis=1).argmax())
         return row * int(waiting.shape[1]) + int(waiting[row, self.order[row]].argmax())
+
+
+def is_adaptive(chances: Mapping[int, Floats]) -> bool:
+    """Return whether some round gave a case less than a certain chance of being run."""
+    return any((each < 1).any() for each in chances.values())

@@ -24,14 +24,18 @@ def code_key(check: Mapping[str, Any]) -> str:
     return str(check.get("function") or check.get("command") or "")
 
 
+def borrowed_settings(check: Mapping[str, Any], tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the model and parameters that a judge takes from the arm that it names."""
+    lender = tables["arms"].get(check.get("arm"), {})
+    return {key: lender[key] for key in ("model", "params") if key in lender}
+
+
 def case_digests(tables: Mapping[str, Any], code: Mapping[str, str]) -> dict[str, str]:
     """Return a digest by case id, from a suite's tables. `code` has a digest for each `code_key`."""
 
     def essentials(check: dict[str, Any]) -> dict[str, Any]:
-        lender = tables["arms"].get(check.get("arm"), {})
-        borrowed = {key: lender[key] for key in ("model", "params") if key in lender}
         own = {key: value for key, value in check.items() if key not in _CHECK_PLUMBING}
-        return borrowed | own | {"code": code.get(code_key(check), "")}
+        return borrowed_settings(check, tables) | own | {"code": code.get(code_key(check), "")}
 
     def in_any_order(checks: list[dict[str, Any]]) -> list[str]:
         return sorted(digest(essentials(check)) for check in checks)

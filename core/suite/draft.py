@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from flipwatch.core.errors import InputError
 from flipwatch.core.parsing.documents import as_text
+from flipwatch.core.runtime.sources import module_files
 from flipwatch.core.suite.case_files import find_cases
 from flipwatch.core.wording import counted
 
@@ -61,7 +62,7 @@ def draft_suite(function: str, cases: Path, suite: Path) -> Draft:
     found = [fields for _, fields in find_cases(str(cases), {}, Path(), str(suite))]
     columns = {field: _column(field, found, cases) for field in _USUAL_NAMES}
     check, passes = _check([as_text(fields.get(columns["expected"])).strip() for fields in found])
-    source = Path(module if module.endswith(".py") else module.replace(".", "/") + ".py")
+    source = Path(module_files(module)[0])
     if source.is_file() and suite.parent.resolve() != Path.cwd():
         function = f"{os.path.relpath(source, suite.parent)}:{name}"
     upstream = _upstream(source)

@@ -12,7 +12,7 @@ from flipwatch.core.model.results import Results
 from flipwatch.core.model.rule import Metric
 from flipwatch.core.model.summary import TrialRef
 from flipwatch.core.stats.arrays import Bools, Floats, Ints
-from flipwatch.core.stats.draws import Rounds
+from flipwatch.core.stats.draws import Rounds, is_adaptive
 from flipwatch.core.stats.reliability import CaseStats
 from flipwatch.core.stats.score_sequence import score_track
 from flipwatch.core.stats.sequence import Sequence, Track
@@ -52,7 +52,7 @@ class Analysis:
         self.tally = count(results, self.grid, self.rows, self.outcomes)
         # Every case was planned for every run of every arm. Experiments read together share no plan.
         self.scheduled = self.design.from_suite and self.design.runs is not None
-        self.adaptive = any((chances < 1).any() for chances in results.chances.values())
+        self.adaptive = is_adaptive(results.chances)
         self.ran_out = self.progress.status == "complete" and not self.progress.ended_early
         self._per_arm: dict[tuple[Metric, int], CaseStats] = {}
         self._rounds: dict[tuple[int, int], Rounds] = {}

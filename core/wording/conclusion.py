@@ -82,10 +82,9 @@ def conclude(summary: Summary) -> Conclusion:
 
 def standing(summary: Summary, arm: ArmSummary | None = None) -> Standing:
     """The decision on one arm, or on the experiment."""
-    decision, rule = arm.gate.decision if arm else summary.decision, summary.rule
-    floors = (rule.floor, rule.family_floor, rule.case_floor)
+    decision = arm.gate.decision if arm else summary.decision
     alone = len(summary.arms) == 1
-    return "measured" if decision == "pass" and alone and all(one is None for one in floors) else decision
+    return "measured" if decision == "pass" and alone and not summary.rule.has_floor else decision
 
 
 def _runs_to_settle(summary: Summary) -> int | None:

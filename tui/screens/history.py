@@ -12,7 +12,7 @@ from flipwatch.core.errors import FlipwatchError
 from flipwatch.core.history import History
 from flipwatch.core.reports.history import outline
 from flipwatch.core.reports.outline.blocks import flat, names
-from flipwatch.core.wording import METRIC_NOUNS, SIMULATED, Scale, counted
+from flipwatch.core.wording import METRIC_NOUNS, Scale, counted
 from flipwatch.tui.screens.base import HELP, BaseScreen, show_error
 from flipwatch.tui.widgets.history import HistoryGrid
 from flipwatch.tui.widgets.key_bar import KeyBar
@@ -43,10 +43,7 @@ class HistoryScreen(BaseScreen):
         history = self._history
         suite, cases, _ = outline.opening(history)
         tone = outline.tone_of(history.suite_changes[-1]) if history.suite_changes else ""
-        notes = [
-            *history.notes,
-            *([SIMULATED] if any(each.simulated for each in history.experiments) else []),
-        ]
+        notes = outline.notes(history)
         lines = [Content.styled(flat(suite), f"bold {TONES[tone]}"), Content(flat(cases))]
         lines += [Content.styled(flat(" ".join(notes)), "$muted")] if notes else []
         yield Static(Content("\n").join(lines), id="opening")

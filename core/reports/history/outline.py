@@ -123,14 +123,14 @@ def sections(history: History, most_rows: int) -> list[Section]:
     found = [
         Section("Changes", _changes(history, most_rows)),
         Section("Experiments, the latest first", _experiments(history, most_rows)),
-        Section("Notes", notes(history)),
+        Section("Notes", [Paragraph(note) for note in notes(history)]),
     ]
     return [section for section in found if section.blocks]
 
 
-def notes(history: History) -> list[Block]:
+def notes(history: History) -> list[str]:
     simulated = [wording.SIMULATED] if any(each.simulated for each in history.experiments) else []
-    return [Paragraph(note) for note in (*history.notes, *simulated)]
+    return [*history.notes, *simulated]
 
 
 def _changes(history: History, most: int) -> list[Block]:
