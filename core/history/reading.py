@@ -143,7 +143,7 @@ def arm_records(path: Path, results: Results) -> list[ArmRecord]:
     """A stored baseline is left out, as it is a copy of another experiment."""
     analysis, design = Analysis(results), results.design
     arms = [gate_figures(analysis, arm) for arm in range(len(design.arms))]
-    decision, time = decide(analysis, arms)[1], design.created or _date_in(path.name)
+    decision, time = decide(analysis, arms).decision, design.created or _date_in(path.name)
     return [
         ArmRecord(
             Experiment(

@@ -11,7 +11,6 @@ from flipwatch.core.summary.arms import summarise_arm
 from flipwatch.core.summary.costs import total_cost, trials_per_second
 from flipwatch.core.summary.gate import decide
 from flipwatch.core.summary.notes import notes
-from flipwatch.core.summary.pooling import unlike_files
 from flipwatch.core.summary.ranking import rank
 from flipwatch.core.summary.scores import summarise_scores
 from flipwatch.core.wording.dates import iso_time
@@ -20,7 +19,7 @@ from flipwatch.core.wording.dates import iso_time
 def summarise(results: Results) -> Summary:
     analysis, design, progress = Analysis(results), results.design, results.progress
     arms = [summarise_arm(analysis, arm) for arm in range(len(design.arms))]
-    comparisons, decision = decide(analysis, arms)
+    decision, comparisons, unlike_files = decide(analysis, arms)
     trials, rate = sum(arm.trials for arm in arms), trials_per_second(analysis)
     planned = None if any(arm.planned is None for arm in arms) else sum(arm.planned or 0 for arm in arms)
     saved = _calls_saved(analysis, (planned or trials) - trials)
@@ -36,7 +35,7 @@ def summarise(results: Results) -> Summary:
         commit=design.commit,
         selection=design.selection,
         regraded=_regraded(results),
-        unlike_files=unlike_files(analysis),
+        unlike_files=unlike_files,
         status=progress.status,
         reason=progress.reason,
         decision=decision,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from flipwatch.core.model.comparison import Comparison, Decision, Gate, Reason
 from flipwatch.core.model.records import Outcome
 from flipwatch.core.model.results import Design
 from flipwatch.core.model.rule import Metric
-from flipwatch.core.model.summary import ArmSummary
+from flipwatch.core.model.summary import ArmSummary, UnlikeFiles
 from flipwatch.core.stats.arrays import Bools, Floats, Ints, mean_of, ratio
 from flipwatch.core.stats.significance import fisher_exact
 from flipwatch.core.summary.analysis import Analysis
@@ -34,13 +35,21 @@ _COMPLY = "Look at why they do not comply."
 _REVIEW = "Review the unclear verdicts."
 
 
+class Decided(NamedTuple):
+    """The decision that the exit status follows, and what it rests on."""
+
+    decision: Decision
+    comparisons: list[Comparison]
+    unlike_files: list[UnlikeFiles]
+
+
 def together(decisions: Iterable[Decision]) -> Decision:
     found = set(decisions)
     return "blocked" if "blocked" in found else "pass" if found == {"pass"} else "undecided"
 
 
-def decide(analysis: Analysis, arms: list[ArmSummary]) -> tuple[list[Comparison], Decision]:
-    """Set each arm's gate. Return the comparisons, and the decision that the exit status follows."""
+def decide(analysis: Analysis, arms: list[ArmSummary]) -> Decided:
+    """Set each arm's gate."""
     compared, unlike = compare(analysis, arms), unlike_files(analysis)
     for arm, summary in enumerate(arms):
         own = _ArmChecks(analysis, arms, arm)
@@ -62,7 +71,7 @@ def decide(analysis: Analysis, arms: list[ArmSummary]) -> tuple[list[Comparison]
         decision = together(reason.decision for reason in reasons) if reasons else "pass"
         summary.gate = Gate(decision, reasons, own.known_passing())
     decision = together(arms[arm].gate.decision for arm in judged_arms(analysis.design))
-    return [each.comparison for each in compared], decision
+    return Decided(decision, [each.comparison for each in compared], unlike)
 
 
 def _names(names: Sequence[str]) -> str:
