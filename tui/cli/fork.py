@@ -75,14 +75,13 @@ def _confirm(yes: bool) -> None:
 
 def _print_result(source: "Source", findings: "ForkFindings", request: "ForkRequest", as_json: bool) -> bool:
     """Return whether the forks gave an answer."""
-    from msgspec import json
-
     from flipwatch.core.explain.forks import fork_report
+    from flipwatch.core.reports.json import encode
     from flipwatch.core.wording import printable
 
     report = fork_report(source, request)
     if as_json:
-        click.echo(json.format(json.encode(report)))
+        click.echo(encode(report), nl=False)
     elif request.at is None:
         click.echo(printable("\n".join([findings.name, *_search_lines(findings)])))
     else:

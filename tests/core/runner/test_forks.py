@@ -142,6 +142,15 @@ def test_a_tool_that_answers_otherwise_puts_the_cause_outside_the_model(ran, ser
     assert fork(project).deciding_call == 2
 
 
+def test_json_escapes_the_terminal_controls_in_a_tools_result(ran):
+    late = r"(' \x9b2J\u202e' if os.path.exists('late') else ' done')"
+    project = ran(tools="import os\n" + TOOLS.replace("' done'", late))
+    (project.folder / "late").touch()
+    printed = project.cli("fork", project.out, "--case", "c0", "--yes", "--json").stdout
+    assert "\x9b2J\u202e" in json.loads(printed)["difference"]["sent"]
+    assert "\x9b" not in printed and "\u202e" not in printed
+
+
 def test_a_judges_own_flips_are_no_rescue(ran, server):
     judged, model = Counter(), Model()
 
