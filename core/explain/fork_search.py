@@ -66,7 +66,15 @@ class Search:
 
     @cached_property
     def posterior(self) -> Posterior:
-        return Posterior(opening_counts(self.calls, *self.settings.other_runs) + self.counts)
+        return Posterior(
+            opening_counts(self.calls, *self.settings.other_runs) + self.counts, self._constant_calls()
+        )
+
+    def _constant_calls(self) -> list[int]:
+        """A call cannot decide if the model always answers it alike, and the trial can pass even so."""
+        varied = {fork.replayed for fork in self.counted if not fork.same_first_call}
+        tried = np.flatnonzero((self.counts.sum(axis=0) >= _LEAST_FORKS) & (self.counts[0] > 0))
+        return [point + 1 for point in tried.tolist() if point not in varied]
 
     @cached_property
     def outside_proof(self) -> Fork | None:

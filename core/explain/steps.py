@@ -92,3 +92,16 @@ def repeats(trace: Trace, original: Trace) -> bool:
     # An agent that reports its own steps, or a call that was not understood, may hide a difference.
     seen = {step.call for step in trace.steps if step.kind in ("assistant", "tool_call")} - {0}
     return len(seen) == trace.calls == count_calls(original) and behaviour(trace) == behaviour(original)
+
+
+def repeats_call(trace: Trace, original: Trace, call: int) -> bool:
+    """Return whether the response to this call is known to be the same in both."""
+    own, before = (
+        [
+            (step.kind, step.name, arguments_text(step), step.text)
+            for step in numbered_steps(each)
+            if step.call == call and step.kind in RESPONSE_KINDS
+        ]
+        for each in (trace, original)
+    )
+    return bool(own) and own == before and all(kind != "unread" for kind, *_ in own)

@@ -35,6 +35,7 @@ class Fork(Struct, omit_defaults=True):
     live_calls: int = 0
     strayed: bool = False  # a replayed request differed from its recording, or was never made
     repeated: bool = False  # the model said and did exactly what it did in the original
+    same_first_call: bool = False  # its first live response was exactly that of the original
     search: SearchSettings | None = None  # None for a fork from a chosen point
     batch: int = 0  # for those: each request takes the trial's next number
     changes: list[str] = []  # and what had changed in the suite and code since the experiment ran

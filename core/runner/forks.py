@@ -7,7 +7,7 @@ from flipwatch.core.errors import FlipwatchError
 from flipwatch.core.explain.fork_batch import DEFAULT_REPEAT
 from flipwatch.core.explain.fork_search import Search, forks_of, keeps_erring, search_to_run
 from flipwatch.core.explain.fork_target import find_target
-from flipwatch.core.explain.steps import repeats
+from flipwatch.core.explain.steps import repeats, repeats_call
 from flipwatch.core.harness.executor import Executor, TrialRequest, TrialResult
 from flipwatch.core.model.forks import Fork, ForkRequest
 from flipwatch.core.model.records import Flag, Stage
@@ -106,6 +106,7 @@ class ForkWork:
             live_calls=live_calls,
             strayed=strayed and passed is not None,  # an error cuts a replay short wherever it strikes
             repeated=is_full or repeats(trace, target.trace),
+            same_first_call=repeats_call(trace, target.trace, point + 1),
             search=self._search.settings if self._search else None,
             batch=self._batch,
             changes=self._changes,

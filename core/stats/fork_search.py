@@ -49,13 +49,15 @@ def opening_counts(calls: int, passes: int, fails: int) -> Floats:
 class Posterior:
     """What a set of counts says about v."""
 
-    def __init__(self, counts: Floats) -> None:
-        self.counts = counts
+    def __init__(self, counts: Floats, ruled_out: Sequence[int] = ()) -> None:
+        """The calls in `ruled_out` are known not to decide."""
+        self.counts, self._ruled_out = counts, ruled_out
         calls = self.calls = counts.shape[1] - 1
         # Row c - 1 is the step at call c.
         before = counts[:, :-1].cumsum(1)
         steps = np.vstack([before, before[:, -1:] - before]).T @ _STEP_LOGS
         steps += np.log(_STEP_PRIOR / _STEP_PRIOR.sum() / calls) + counts[0, -1] * np.log(_NEVER)
+        steps[[call - 1 for call in ruled_out]] = -np.inf
         self._curves, prior, self._slides = _rivals(calls)
         rivals = np.log(prior) + np.log(self._curves) @ counts[0] + np.log1p(-self._curves) @ counts[1]
         top = max(steps.max(), rivals.max())
@@ -113,7 +115,7 @@ class Posterior:
             counts = self.counts.copy()
             failed = rng.random(len(points)) >= self._draw_curve(rng)[points]
             np.add.at(counts, (failed.astype(int), points), 1)
-            later = Posterior(counts)
+            later = Posterior(counts, self._ruled_out)
             if later.shape:
                 return None
             worth += later._worth()

@@ -103,6 +103,19 @@ def test_the_command_asks_first_names_the_call_and_changes_no_figure(ran, server
     assert report["sentence"] in page and "× verify" in page
 
 
+def test_a_call_that_never_varies_is_not_named_after_a_streak_of_bad_luck(ran):
+    model, calls = Model(), []
+
+    def answer(request):
+        """Call 2 decides. Forks that start at it all guess, until ten have started at call 1."""
+        calls.append(len(request.body["messages"]) // 2)
+        unlucky = calls[-1] == 2 and calls[-2] != 1 and calls.count(1) < 4 + 10
+        return Say(None, "guess") if unlucky else model(request)
+
+    report = fork(ran(answer), concurrency=1)
+    assert (report.status, report.deciding_call) == ("found", 2)
+
+
 def test_a_search_of_twelve_calls_with_eight_forks_in_flight():
     [(named, live_calls)] = real_searches([[1.0] * 7 + [0.0] * 6])
     assert named == 7 and live_calls <= 16 * sum(range(13)) / 5
